@@ -1,0 +1,58 @@
+"""A tool call, what it returned, and the record of the two."""
+
+import os
+import re
+from contextlib import suppress
+
+from msgspec import Struct
+
+from oam.core.json import JSON, JSONObject, dumps, loads
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class ToolCall(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: JSONObject
+
+
+class ToolOutput(Struct, frozen=True):
+    """Text or a JSON value. An error is output too: the model reads it and goes on."""
+
+    value: JSON
+    is_error: bool = False
+
+    @classmethod
+    def from_text(cls, text: str) -> "ToolOutput":
+        """Text that is a JSON object or array becomes that value."""
+        if text.lstrip().startswith(("{", "[")):
+            with suppress(ValueError):
+                return cls(loads(text))
+        return cls(well_formed(text))
+
+    @classmethod
+    def error(cls, message: str) -> "ToolOutput":
+        return cls(well_formed(message), is_error=True)
+
+    @property
+    def text(self) -> str:
+        """What the model reads."""
+        text = self.value if isinstance(self.value, str) else dumps(self.value)
+        return f"Error: {text}" if self.is_error else text
+
+
+class ToolRecord(Struct, frozen=True, rename="camel"):
+    call: ToolCall
+    output: JSON
+    is_error: bool = False
+    duration_seconds: float = 0
+
+
+def new_call_id() -> str:
+    return "call_" + os.urandom(12).hex()
+
+
+def well_formed(text: str) -> str:
+    """Replace lone surrogates, which undecodable bytes leave behind and no encoder accepts."""
+    return _SURROGATE.sub("\ufffd", text)

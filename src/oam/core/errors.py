@@ -1,0 +1,38 @@
+"""The one error type that `oam` raises for anything but its own bugs."""
+
+from typing import Literal
+
+ModelErrorCode = Literal[
+    "model_unavailable",
+    "guardrail_violation",
+    "refusal",
+    "context_size_exceeded",
+    "rate_limited",
+    "unsupported_language",
+    "invalid_schema",
+    "tool_failed",
+    "cancelled",
+    "busy",
+    "invalid_request",
+    "generation_failed",
+]
+ErrorCode = ModelErrorCode | Literal["usage", "invalid_input", "io_error", "missing_tool_output"]
+
+
+class OamError(Exception):
+    """A failure with a stable `code`, and a `message` that names the cause and the place."""
+
+    def __init__(
+        self, code: ErrorCode, message: str, *, retry_after_seconds: float | None = None
+    ) -> None:
+        super().__init__(code, message)
+        self.code: ErrorCode = code
+        self.message = message
+        self.retry_after_seconds = retry_after_seconds
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class CutOff(OamError):
+    """The token limit fell inside a call or a structured answer. Trying again cannot help."""

@@ -1,0 +1,91 @@
+"""What a running turn reports, and the two ways in which it ends."""
+
+from typing import Any, Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from oam.core.calls import ToolCall, ToolRecord
+from oam.core.json import JSON
+
+T = TypeVar("T")
+ToolCallingMode = Literal["allowed", "required", "disallowed"]
+
+
+class Usage(Struct, frozen=True):
+    input_tokens: int = 0
+    cached_input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.cached_input_tokens + other.cached_input_tokens,
+            self.output_tokens + other.output_tokens,
+        )
+
+
+class StepRecord(Struct, frozen=True, rename="camel"):
+    """How one inference was steered."""
+
+    index: int
+    completed_tool_rounds: int
+    tool_calling_mode: ToolCallingMode
+    enabled_tools: tuple[str, ...]
+    trimmed_entries: int
+
+
+class ModelStep(Struct, frozen=True, tag="modelStep"):
+    """An inference is about to run."""
+
+    step: StepRecord
+
+
+class Text(Struct, frozen=True, tag="text", rename="camel"):
+    """More of the answer. With `is_reset`, `delta` replaces all that came before."""
+
+    delta: str
+    text: str
+    is_reset: bool = False
+
+
+class Partial(Struct, frozen=True, tag="partial"):
+    """The structured answer so far; not yet validated."""
+
+    value: JSON
+
+
+class ToolCallStarted(Struct, frozen=True, tag="toolCallStarted"):
+    call: ToolCall
+    execution: Literal["local", "client"]
+
+
+class ToolCallCompleted(Struct, frozen=True, tag="toolCallCompleted"):
+    record: ToolRecord
+
+
+class Completed(Struct, Generic[T], frozen=True, kw_only=True):
+    """The turn's answer. With a schema, `value` is the answer and `text` its compact JSON."""
+
+    text: str
+    value: T
+    structured: bool
+    truncated: bool
+    tool_calls: tuple[ToolRecord, ...]
+    steps: tuple[StepRecord, ...]
+    usage: Usage
+
+
+class Paused(Struct, frozen=True, kw_only=True):
+    """The turn waits for the outputs of `calls`. `text` is what the model has said so far."""
+
+    calls: tuple[ToolCall, ...]
+    text: str
+    usage: Usage
+
+
+Progress = ModelStep | Text | Partial | ToolCallStarted | ToolCallCompleted
+Event = Progress | Completed[Any] | Paused

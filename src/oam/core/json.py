@@ -1,0 +1,102 @@
+"""Strict JSON parsing, and errors that say where in a document a value is wrong."""
+
+import json
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import msgspec
+
+from oam.core.errors import ErrorCode, OamError
+
+JSON: TypeAlias = Any
+JSONObject: TypeAlias = dict[str, Any]
+T = TypeVar("T")
+
+MAX_DEPTH = 100
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+
+
+class Place(NamedTuple):
+    """A position in a named document: `tools.json: $.tools[0].name`."""
+
+    source: str
+    path: tuple[str | int, ...] = ()
+    code: ErrorCode = "invalid_input"
+
+    def at(self, *steps: str | int) -> "Place":
+        return self._replace(path=self.path + steps)
+
+    def error(self, problem: str) -> OamError:
+        return OamError(self.code, f"{self.source}: {json_path(self.path)}: {problem}")
+
+    def convert(self, value: JSON, shape: type[T]) -> T:
+        """Return `value`, which stands at this place, as a `shape`."""
+        try:
+            return msgspec.convert(value, shape)
+        except msgspec.ValidationError as error:
+            problem, _, inner = str(error).partition(" - at `$")
+            where = json_path(self.path) + inner.removesuffix("`")
+            raise OamError(self.code, f"{self.source}: {where}: {problem}") from None
+
+
+def json_path(steps: Iterable[str | int]) -> str:
+    return "$" + "".join(
+        f".{step}" if str(step).replace("$", "_").isidentifier() else f"[{dumps(step)}]"
+        for step in steps
+    )
+
+
+def dumps(value: JSON) -> str:
+    """Compact JSON text."""
+    return msgspec.json.encode(value).decode()
+
+
+def spaced(value: JSON) -> str:
+    """JSON text with a space after each comma and colon, as models read and write it."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def indented(value: JSON) -> str:
+    return msgspec.json.format(dumps(value), indent=2)
+
+
+def loads(data: str | bytes) -> JSON:
+    """Parse JSON; `ValueError` says why not. A key given twice with two values is an error."""
+    try:
+        value = json.loads(
+            data, parse_float=_finite, parse_constant=_finite, object_pairs_hook=_unambiguous
+        )
+        check_depth(value)
+        dumps(value)
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    except UnicodeEncodeError:
+        raise ValueError("a string holds half of a surrogate pair") from None
+    return value
+
+
+def check_depth(value: JSON) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        level = [item for item in level if isinstance(item, dict | list)]
+        if not level:
+            return
+        level = [v for item in level for v in (item.values() if isinstance(item, dict) else item)]
+    raise ValueError(_TOO_DEEP)
+
+
+def _finite(text: str) -> float:
+    number = float(text)
+    if not math.isfinite(number):
+        raise ValueError(f"{text} is not a finite number")
+    return number
+
+
+def _unambiguous(pairs: list[tuple[str, JSON]]) -> JSONObject:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        for key, value in pairs:
+            if members[key] != value:
+                raise ValueError(f"the key {dumps(key)} stands twice in one object")
+    return members

@@ -1,0 +1,65 @@
+"""A conversation, as a sequence of entries."""
+
+import os
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+
+from oam.core.calls import ToolCall
+from oam.core.json import JSON, JSONObject
+
+
+def _new_id() -> str:
+    digits = os.urandom(16).hex().upper()
+    return "-".join(digits[a:b] for a, b in ((0, 8), (8, 12), (12, 16), (16, 20), (20, 32)))
+
+
+class _Entry(Struct, frozen=True, kw_only=True):
+    id: str = field(default_factory=_new_id)
+    source: JSONObject | None = None
+    """The JSON that this entry was read from. Saving writes it back, unknown fields included."""
+
+
+class Instructions(_Entry, frozen=True):
+    text: str
+
+
+class Prompt(_Entry, frozen=True):
+    """What the user said. It starts a turn."""
+
+    text: str
+    schema: JSON = None
+    images: int = 0
+
+
+class Answer(_Entry, frozen=True):
+    text: str
+    structured: bool = False
+
+
+class Calls(_Entry, frozen=True):
+    """One round's calls, in the model's order."""
+
+    calls: tuple[ToolCall, ...]
+
+
+class Output(_Entry, frozen=True):
+    call_id: str
+    name: str
+    text: str
+
+
+class Foreign(_Entry, frozen=True):
+    """An entry of a kind that we keep but do not show to the model, such as reasoning."""
+
+
+Entry = Prompt | Answer | Calls | Output | Foreign
+
+
+def turn_starts(entries: Sequence[Entry]) -> list[int]:
+    return [index for index, entry in enumerate(entries) if isinstance(entry, Prompt)]
+
+
+def current_turn(entries: Sequence[Entry]) -> Sequence[Entry]:
+    """The last prompt and all that follows it."""
+    return entries[max(turn_starts(entries), default=0) :]

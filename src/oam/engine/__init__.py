@@ -1,0 +1,1 @@
+"""Inference: tokens and grammars in, tokens out."""

@@ -1,0 +1,114 @@
+"""Which tokens may come next: the union of the branches that still match the output."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from llguidance import LLMatcher, LLParserLimits
+from numpy.typing import NDArray
+
+from oam.core.errors import OamError
+from oam.engine.request import Branch
+from oam.engine.vocabulary import Vocabulary
+
+_LIMITS = LLParserLimits(
+    max_items_in_row=20_000, step_lexer_fuel=2_000_000, step_max_items=500_000, verbose_errors=False
+)
+
+
+class _Track:
+    def __init__(self, branch: Branch, vocabulary: Vocabulary) -> None:
+        self.branch = branch
+        self.consumed = 0
+        self.matcher = LLMatcher(vocabulary.for_grammars, branch.grammar, log_level=0, limits=_LIMITS)
+        if self.matcher.is_error():
+            problem = self.matcher.get_error().partition("\n")[0]
+            raise OamError("invalid_schema", f"the schema cannot be enforced: {problem}")
+
+    def check(self) -> None:
+        """The matcher keeps its errors to itself, and from then on allows only the end."""
+        if self.matcher.is_error():
+            problem = self.matcher.get_error().partition("\n")[0]
+            raise OamError("generation_failed", f"the grammar failed: {problem}")
+
+
+class Constraint:
+    def __init__(self, branches: Sequence[Branch], vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._live = [_Track(branch, vocabulary) for branch in branches]
+
+    @property
+    def branch(self) -> Branch:
+        """The first branch that still matches."""
+        return self._live[0].branch
+
+    @property
+    def is_decided(self) -> bool:
+        return len(self._live) == 1
+
+    @property
+    def is_complete(self) -> bool:
+        """Nothing can follow, so the model need not be asked for an end token."""
+        first = self._live[0]
+        return first.matcher.is_stopped() or (first.branch.ends_when_chosen and self.is_decided)
+
+    @property
+    def may_be_json(self) -> bool:
+        return any(track.branch.is_json for track in self._live)
+
+    def allows(self, token: int) -> bool:
+        return bool(self._taking(token))
+
+    def leads_to_json(self, token: int) -> bool:
+        return any(track.branch.is_json for track in self._taking(token))
+
+    def rule_out_json(self) -> None:
+        self._live = [track for track in self._live if not track.branch.is_json]
+
+    def mask(self) -> NDArray[np.bool_]:
+        bits = [np.frombuffer(track.matcher.compute_bitmask(), np.uint8) for track in self._live]
+        for track in self._live:
+            track.check()
+        size = len(self._vocabulary.pieces)
+        return np.unpackbits(np.bitwise_or.reduce(bits), count=size, bitorder="little").view(bool)
+
+    def consume(self, token: int) -> None:
+        taking = self._taking(token)
+        if not taking:
+            raise OamError("generation_failed", "the grammar left the model no token to choose")
+        self._live = taking
+        if token not in self._vocabulary.ends:
+            for track in taking:
+                track.matcher.consume_token(token)
+                track.consumed += 1
+                track.check()
+
+    def forced(self) -> list[int]:
+        """The tokens that must come next."""
+        return self.expected() if self.is_decided else []
+
+    def expected(self) -> list[int]:
+        """The tokens that must come next if the first branch wins."""
+        track = self._live[0]
+        if not track.branch.is_json or track.matcher.is_stopped():
+            return []
+        return track.matcher.compute_ff_tokens()
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Undo, on leaving, whatever was consumed inside."""
+        before = [(track, track.consumed) for track in self._live]
+        yield
+        for track, consumed in before:
+            if track.consumed > consumed:
+                track.matcher.rollback(track.consumed - consumed)
+                track.consumed = consumed
+                track.check()
+        self._live = [track for track, _ in before]
+
+    def _taking(self, token: int) -> list[_Track]:
+        if token in self._vocabulary.ends:
+            return [track for track in self._live if track.matcher.is_accepting()]
+        if not self._vocabulary.pieces[token]:
+            return []
+        return [track for track in self._live if track.matcher.validate_tokens([token])]

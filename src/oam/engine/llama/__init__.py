@@ -1,0 +1,1 @@
+"""The binding to llama.cpp. Nothing outside this package imports it."""

@@ -1,0 +1,57 @@
+"""llama.cpp as a whole: its log, its identity, and its quantizer."""
+
+import ctypes
+import logging
+import os
+from collections import deque
+from pathlib import Path
+
+import llama_cpp
+
+from oam.engine.machine import thread_count
+
+logger = logging.getLogger("oam.llama")
+_ERROR_LEVEL = 4  # GGML_LOG_LEVEL_ERROR
+_errors: deque[str] = deque(maxlen=8)
+
+QUANTIZATIONS = {
+    name: getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{name}")
+    for name in (
+        *("Q3_K_S", "Q3_K_M", "Q3_K_L", "Q4_0", "Q4_1", "Q4_K_S", "Q4_K_M", "IQ4_NL", "IQ4_XS"),
+        *("Q5_0", "Q5_1", "Q5_K_S", "Q5_K_M", "Q6_K", "Q8_0", "F16", "BF16"),
+    )
+}
+
+
+def _on_log(level: int, text: bytes, _: object) -> None:
+    line = text.decode(errors="replace").strip()
+    if level == _ERROR_LEVEL and line:
+        _errors.append(line)
+    logger.debug("%s", line)
+
+
+_log_callback = llama_cpp.llama_log_callback(_on_log)
+llama_cpp.llama_log_set(_log_callback, ctypes.c_void_p(0))
+llama_cpp.llama_backend_init()
+
+
+def take_error() -> str:
+    """The first error that llama.cpp has logged since the last call: the cause of the rest."""
+    first = _errors[0].partition(": ")[2] or _errors[0] if _errors else "no reason given"
+    _errors.clear()
+    return first
+
+
+def build_identity() -> str:
+    return f"{llama_cpp.__version__} {llama_cpp.llama_print_system_info().decode()}"
+
+
+def quantize(source: Path, target: Path, quantization: str) -> None:
+    """Raises `OSError` if llama.cpp fails."""
+    params = llama_cpp.llama_model_quantize_default_params()
+    params.ftype = QUANTIZATIONS[quantization]
+    params.nthread = thread_count()
+    take_error()
+    paths = os.fsencode(source), os.fsencode(target)
+    if llama_cpp.llama_model_quantize(*paths, ctypes.byref(params)):  # type: ignore[arg-type]
+        raise OSError(take_error())

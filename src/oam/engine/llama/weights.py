@@ -1,0 +1,106 @@
+"""A GGUF file, loaded."""
+
+import ctypes
+import os
+from pathlib import Path
+
+import llama_cpp
+
+from oam.core.errors import OamError
+from oam.engine.llama.library import take_error
+from oam.engine.vocabulary import Vocabulary
+
+_MAX_PIECE_BYTES = 16 * 1024
+
+
+class Weights:
+    """With `vocabulary_only`, reads the metadata and the tokenizer and nothing else."""
+
+    def __init__(self, path: Path, *, vocabulary_only: bool = False) -> None:
+        params = llama_cpp.llama_model_default_params()
+        params.vocab_only = vocabulary_only
+        params.n_gpu_layers = -1
+        take_error()
+        handle = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
+        if not handle:
+            raise OamError(
+                "model_unavailable",
+                f"{path}: cannot be loaded ({take_error()}). If the file is damaged, fetch it"
+                " again; if it is too large or too new for this machine, choose another --model",
+            )
+        self.path = path
+        self.handle = handle
+        vocab = llama_cpp.llama_model_get_vocab(handle)
+        assert vocab
+        self._vocab = vocab
+
+    def close(self) -> None:
+        llama_cpp.llama_model_free(self.handle)
+
+    def metadata(self, key: str) -> str | None:
+        size = llama_cpp.llama_model_meta_val_str(self.handle, key.encode(), b"", 0)
+        if size < 0:
+            return None
+        text = ctypes.create_string_buffer(size + 1)
+        llama_cpp.llama_model_meta_val_str(self.handle, key.encode(), text, size + 1)  # type: ignore[arg-type]
+        return text.value.decode(errors="replace")
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        key = b"general.languages"
+        indexes = range(llama_cpp.llama_model_meta_arr_n(self.handle, key))
+        found = (llama_cpp.llama_model_meta_arr_str(self.handle, key, i) for i in indexes)
+        return tuple(dict.fromkeys(code.decode(errors="replace") for code in found if code))
+
+    @property
+    def trained_context(self) -> int | None:
+        length = self.metadata(f"{self.metadata('general.architecture')}.context_length")
+        return int(length) if length and length.isdecimal() and int(length) else None
+
+    @property
+    def can_rewind(self) -> bool:
+        """Recurrent layers keep one state for a whole sequence, so its end cannot be cut off."""
+        is_recurrent = llama_cpp.llama_model_is_recurrent(self.handle)
+        return not (is_recurrent or llama_cpp.llama_model_is_hybrid(self.handle))
+
+    def tokenize(self, text: bytes) -> list[int]:
+        """Leaves control tokens unparsed, but not user-defined ones: see `Vocabulary`."""
+        room = 3 * len(text) + 4  # SentencePiece spells a space in three bytes
+        tokens = (llama_cpp.llama_token * room)()
+        count = llama_cpp.llama_tokenize(self._vocab, text, len(text), tokens, room, False, False)
+        assert count >= 0
+        return list(tokens[:count])
+
+    def vocabulary(self) -> Vocabulary:
+        vocab = self._vocab
+        size = llama_cpp.llama_vocab_n_tokens(vocab)
+        if not size:
+            raise OamError("model_unavailable", f"{self.path}: holds no tokenizer")
+        buffer = ctypes.create_string_buffer(_MAX_PIECE_BYTES)
+        pieces, special, trims_after = [], [], []
+        for token in range(size):
+            length = llama_cpp.llama_token_to_piece(vocab, token, buffer, len(buffer), 0, True)  # type: ignore[arg-type]
+            piece = ctypes.string_at(buffer, max(length, 0))
+            pieces.append(piece)
+            attributes = llama_cpp.llama_vocab_get_attr(vocab, token)
+            if attributes == llama_cpp.LLAMA_TOKEN_ATTR_NORMAL:
+                continue
+            if attributes & (llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN):
+                special.append(token)
+            elif attributes & llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED:
+                special += [token] if piece[:1] + piece[-1:] in (b"<>", b"[]") else []
+            if attributes & llama_cpp.LLAMA_TOKEN_ATTR_RSTRIP:
+                trims_after.append(token)
+        begin, end = llama_cpp.llama_vocab_bos(vocab), llama_cpp.llama_vocab_eos(vocab)
+        ends = [end] * (end >= 0) + [t for t in special if llama_cpp.llama_vocab_is_eog(vocab, t)]
+        if not ends:
+            raise OamError("model_unavailable", f"{self.path}: has no token that ends a reply")
+        return Vocabulary(
+            pieces,
+            self.tokenize,
+            special={*special, *ends},
+            ends=list(dict.fromkeys(ends)),
+            begin=begin if begin >= 0 else None,
+            adds_begin=llama_cpp.llama_vocab_get_add_bos(vocab),
+            trims_after=set(trims_after),
+        )

@@ -1,0 +1,50 @@
+"""What the engine is asked, and what it answers."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from oam.core.sampling import GREEDY, Sampling
+
+
+class Branch(Struct, frozen=True):
+    """One form that the output may take. The model's first tokens choose among the branches."""
+
+    name: str
+    grammar: str
+    is_json: bool = True
+    ends_when_chosen: bool = False
+    """Only the choice is wanted, not the text."""
+
+
+class Request(Struct, frozen=True):
+    prompt: Sequence[int]
+    branches: Sequence[Branch]
+    max_tokens: int
+    json_sampling: Sampling = GREEDY
+    """For JSON branches, and for the choice between them and prose."""
+    prose_sampling: Sampling = GREEDY
+    first_bias: Mapping[int, float] = {}
+    """Added to the logits of the first token."""
+
+
+class Piece(Struct, frozen=True):
+    """Output without special tokens, sent once its branch is certain. It may end inside a character."""
+
+    branch: str
+    data: bytes
+
+
+class Finish(Struct, frozen=True):
+    branch: str
+    tokens: Sequence[int]
+    """All of the output, less the token that ended it."""
+    cut_off: bool
+    cached_tokens: int
+
+
+class Techniques(Struct, frozen=True):
+    """The fast paths. They change speed alone; the benchmark turns them off to compare."""
+
+    jump_forward: bool = True
+    drafts: bool = True

@@ -1,0 +1,176 @@
+"""Decides what goes into each forward pass, and what its logits mean for each sequence."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from oam.engine.drafts import Guess
+from oam.engine.pass_costs import PassCosts
+from oam.engine.prefix_cache import WORTH_KEEPING, PrefixCache, Slot
+from oam.engine.prefix_store import common_length
+from oam.engine.runner import BATCH_TOKENS, MAX_ROWS, Logits, Span
+from oam.engine.sequence import Sequence
+
+SHARED_BATCH_TOKENS = 32
+"""The size of a pass while some sequence is writing, so that a long prompt does not stall it."""
+
+Batch = dict[Sequence, Span]
+
+
+class Scheduler:
+    """`capacity` is the most tokens that all running sequences may hold together."""
+
+    def __init__(
+        self, cache: PrefixCache, costs: PassCosts, capacity: int, *, can_rewind: bool
+    ) -> None:
+        self._cache = cache
+        self._costs = costs
+        self._capacity = capacity
+        self._can_rewind = can_rewind
+        self._waiting: deque[Sequence] = deque()
+        self._running: dict[Sequence, Slot] = {}  # oldest first
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._waiting or self._running)
+
+    def add(self, sequence: Sequence) -> None:
+        if sequence.wants_more:
+            self._waiting.append(sequence)
+        else:  # the grammar left the model nothing to choose
+            sequence.flush()
+
+    def cancel(self, sequence: Sequence) -> None:
+        if sequence in self._running:
+            self._cache.release(self._running.pop(sequence))
+        elif sequence in self._waiting:
+            self._waiting.remove(sequence)
+
+    def fail_all(self, error: Exception) -> None:
+        for sequence in [*self._running, *self._waiting]:
+            sequence.fail(error)
+        self._running.clear()
+        self._waiting.clear()
+        self._cache.reset()
+
+    def plan(self) -> Batch:
+        self._make_room()
+        self._admit()
+        unread = {seq: len(seq.tokens) - len(slot.tokens) for seq, slot in self._running.items()}
+        is_anyone_writing = any(sequence.has_sampled for sequence in unread)
+        room = SHARED_BATCH_TOKENS if is_anyone_writing and len(unread) > 1 else BATCH_TOKENS
+        room = max(room, 2 * len(unread))
+        counts = {}
+        for sequence in sorted(unread, key=lambda sequence: not sequence.has_sampled):
+            if count := min(unread[sequence], room):
+                counts[sequence] = count
+                room -= count
+        drafts = self._drafts([seq for seq in counts if counts[seq] == unread[seq]], counts, room)
+        batch = {seq: self._span(seq, count, drafts.get(seq, [])) for seq, count in counts.items()}
+        self._pad(batch)
+        self._cache.reserve(sum(len(span.tokens) for span in batch.values()))
+        return batch
+
+    def advance(self, batch: Batch, logits: list[dict[int, Logits]]) -> None:
+        for (sequence, span), rows in zip(batch.items(), logits, strict=True):
+            slot = self._running[sequence]
+            slot.tokens += span.tokens
+            with self._isolating(sequence):
+                # A row counts only while every token before it is one that was really chosen.
+                while (
+                    sequence.wants_more
+                    and (row := rows.pop(len(sequence.tokens) - 1, None)) is not None
+                    and sequence.tokens[span.start :] == slot.tokens[span.start : len(sequence.tokens)]
+                ):
+                    sequence.extend(row)
+                sequence.flush()
+            kept = span.start + common_length(span.tokens, sequence.tokens[span.start :])
+            # The last token is evaluated again if its logits were not asked for.
+            self._cache.truncate(slot, kept if sequence.is_done else min(kept, len(sequence.tokens) - 1))
+            if sequence.is_done:
+                self.cancel(sequence)
+
+    @contextmanager
+    def _isolating(self, sequence: Sequence) -> Iterator[None]:
+        """One sequence's failure is not the others'."""
+        try:
+            yield
+        except Exception as error:
+            sequence.fail(error)
+
+    def _load(self) -> int:
+        return sum(len(sequence.tokens) for sequence in self._running)
+
+    def _make_room(self) -> None:
+        """When the cache is full the youngest sequence waits, its state parked in memory."""
+        while len(self._running) > 1 and self._load() > self._capacity:
+            youngest, slot = self._running.popitem()
+            self._cache.release(slot)
+            self._cache.park_idle()
+            self._waiting.appendleft(youngest)
+
+    def _admit(self) -> None:
+        for sequence in list(self._waiting):
+            needed = len(sequence.tokens) + min(sequence.room, BATCH_TOKENS)
+            if not self._cache.has_free_slot or (
+                self._running and self._load() + needed > self._capacity
+            ):
+                break
+            if not self._prefix_is_coming(sequence):
+                # Keep one token unread: choosing the next needs fresh logits.
+                slot = self._cache.acquire(sequence.tokens[:-1])
+                self._waiting.remove(sequence)
+                self._running[sequence] = slot
+                sequence.note_cached(len(slot.tokens))
+
+    def _prefix_is_coming(self, sequence: Sequence) -> bool:
+        """Another sequence is still reading a prefix that this one could then share."""
+        return self._can_rewind and any(
+            common_length(other.tokens, sequence.tokens) >= len(slot.tokens) + WORTH_KEEPING
+            for other, slot in self._running.items()
+            if not other.has_sampled
+        )
+
+    def _drafts(
+        self, ready: list[Sequence], counts: dict[Sequence, int], room: int
+    ) -> dict[Sequence, list[Guess]]:
+        """For each sequence, as much of its draft as is expected to save time."""
+        costs, size, rows = self._costs, sum(counts.values()), len(ready)
+        token_seconds = costs.of(BATCH_TOKENS) / BATCH_TOKENS
+        # A right guess saves a pass; a pass shared by several sequences is worth less to each.
+        pass_seconds = costs.of(costs.cheapest_size(len(counts) or 1)) / (len(counts) or 1)
+        chosen = {}
+        for sequence in ready if self._can_rewind else ():
+            draft: list[Guess] = []
+            with self._isolating(sequence):
+                draft = sequence.draft()[: min(room, MAX_ROWS - rows)]
+            best_length, best_gain, saving = 0, -costs.of(costs.cheapest_size(size)), 0.0
+            for length, guess in enumerate(draft, 1):
+                saving += guess.chance * (token_seconds if guess.is_forced else pass_seconds)
+                saving -= 0 if guess.is_forced else costs.row_seconds
+                gain = saving - costs.of(costs.cheapest_size(size + length))
+                ends_a_jump = length == len(draft) or not draft[length].is_forced
+                if gain > best_gain and ends_a_jump:
+                    best_length, best_gain = length, gain
+            chosen[sequence] = draft[:best_length]
+            size, rows, room = size + best_length, rows + best_length, room - best_length
+        return chosen
+
+    def _span(self, sequence: Sequence, count: int, draft: list[Guess]) -> Span:
+        slot = self._running[sequence]
+        start = len(slot.tokens)
+        tokens = [*sequence.tokens[start : start + count], *(guess.token for guess in draft)]
+        if start + count < len(sequence.tokens) or sequence.is_done:
+            return Span(slot.index, start, tokens)
+        last = len(sequence.tokens) - 1
+        rows = {last + index for index, guess in enumerate(draft) if not guess.is_forced}
+        return Span(slot.index, start, tokens, frozenset({*rows, last + len(draft)}))
+
+    def _pad(self, batch: Batch) -> None:
+        """Add filler, later thrown away like a wrong guess, where a larger pass is faster."""
+        size = sum(len(span.tokens) for span in batch.values())
+        for sequence, span in batch.items():
+            if span.rows and self._can_rewind:
+                filler = [span.tokens[-1]] * (min(self._costs.cheapest_size(size), BATCH_TOKENS) - size)
+                batch[sequence] = Span(span.slot, span.start, [*span.tokens, *filler], span.rows)
+                return

@@ -1,0 +1,127 @@
+"""One request while it runs: its tokens, and how the next one is chosen."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from oam.engine.constraint import Constraint
+from oam.engine.drafts import Drafter, Guess
+from oam.engine.request import Finish, Piece, Request, Techniques
+from oam.engine.runaway import Runaway
+from oam.engine.runner import Logits
+from oam.engine.sampler import Sampler
+from oam.engine.vocabulary import Vocabulary
+
+Report = Callable[[Piece | Finish | Exception], None]
+
+
+class Sequence:
+    """Compiles its grammars when made, so make it off the engine's thread."""
+
+    def __init__(
+        self, request: Request, vocabulary: Vocabulary, techniques: Techniques, report: Report
+    ) -> None:
+        self.tokens = list(request.prompt)
+        self.has_sampled = False
+        self.is_done = False
+        self._report = report
+        self._request = request
+        self._vocabulary = vocabulary
+        self._techniques = techniques
+        self._constraint = Constraint(request.branches, vocabulary)
+        self._json_sampler = Sampler(request.json_sampling)
+        self._prose_sampler = Sampler(request.prose_sampling)
+        self._drafter = Drafter(vocabulary, request.prompt)
+        self._runaway = Runaway(vocabulary, b"".join(vocabulary.pieces[t] for t in request.prompt))
+        self._reported = len(request.prompt)
+        self._cached_tokens: int | None = None
+        self._ended = False
+        self._jump_forward()
+
+    @property
+    def room(self) -> int:
+        """How many more tokens the output may take."""
+        return self._request.max_tokens - (len(self.tokens) - len(self._request.prompt))
+
+    def note_cached(self, count: int) -> None:
+        if self._cached_tokens is None:  # not again after waiting for room
+            self._cached_tokens = min(count, len(self._request.prompt))
+
+    def draft(self) -> list[Guess]:
+        if not self._techniques.drafts:
+            return []
+        draft = self._drafter.draft(self._constraint, jump_forward=self._techniques.jump_forward)
+        return draft[: max(0, self.room - 1)]
+
+    def extend(self, logits: Logits) -> None:
+        """Choose a token by the logits that follow `tokens`, and add what it forces."""
+        token = self._choose(logits)
+        self.has_sampled = True
+        if token in self._vocabulary.ends:
+            self._constraint.consume(token)
+            self._ended = True
+        else:
+            self._append(token)
+            self._jump_forward()
+
+    @property
+    def wants_more(self) -> bool:
+        is_over = self.is_done or self._ended or self._constraint.is_complete
+        return self.room > 0 and not is_over
+
+    def flush(self) -> None:
+        """Report new output, and the finish if it has come."""
+        if self.is_done:
+            return
+        branch = self._constraint.branch.name
+        fresh = self.tokens[self._reported :]
+        if fresh and (self._constraint.is_decided or not self.wants_more):
+            pieces, special = self._vocabulary.pieces, self._vocabulary.special
+            self._report(Piece(branch, b"".join(pieces[t] for t in fresh if t not in special)))
+            self._reported = len(self.tokens)
+        if not self.wants_more:
+            self.is_done = True
+            cut_off = not (self._ended or self._constraint.is_complete)
+            output = self.tokens[len(self._request.prompt) :]
+            self._report(Finish(branch, output, cut_off, self._cached_tokens or 0))
+
+    def fail(self, error: Exception) -> None:
+        self.is_done = True
+        self._report(error)
+
+    def _append(self, token: int) -> None:
+        self._constraint.consume(token)
+        self.tokens.append(token)
+        self._drafter.follow(token)
+        if self._constraint.may_be_json:
+            self._runaway.follow(token)
+
+    def _jump_forward(self) -> None:
+        if self._techniques.jump_forward:
+            for token in self._constraint.forced()[: self.room]:
+                self._append(token)
+
+    def _choose(self, logits: Logits) -> int:
+        constraint = self._constraint
+        if self._request.first_bias and len(self.tokens) == len(self._request.prompt):
+            logits = logits.copy()
+            for token, bias in self._request.first_bias.items():
+                logits[token] += bias
+        if constraint.may_be_json:
+            if forced := constraint.forced():
+                return forced[0]
+            token = self._draw(self._json_sampler, logits)
+            if constraint.leads_to_json(token):
+                return self._runaway.steer(token, logits, constraint.allows)
+            constraint.rule_out_json()
+            if self._request.json_sampling == self._request.prose_sampling:
+                return token
+        return self._draw(self._prose_sampler, logits)
+
+    def _draw(self, sampler: Sampler, logits: Logits) -> int:
+        # The model's own choice is nearly always allowed, and one check is cheaper than a mask.
+        token = sampler.draw(logits)
+        if self._constraint.allows(token):
+            return token
+        lowest = np.finfo(np.float32).min / 2
+        return sampler.draw(np.where(self._constraint.mask(), np.fmax(logits, lowest), -np.inf))

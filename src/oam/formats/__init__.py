@@ -1,0 +1,1 @@
+"""What differs between model families: the prompt, the grammar and the call syntax."""

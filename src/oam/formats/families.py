@@ -1,0 +1,94 @@
+"""The model families. Only SmolLM2's wording and leanings rest on measurements."""
+
+from oam.core.sampling import Sampling
+from oam.formats.family import CallSyntax, Family, Leanings, Wording
+from oam.formats.signatures import signatures
+
+_EACH_IN_TAGS = CallSyntax(
+    opens="<tool_call>\n", closes="\n</tool_call>", separator="\n</tool_call>\n<tool_call>\n"
+)
+_ARRAY_IN_TAGS = CallSyntax(opens="<tool_call>[", closes="]</tool_call>", separator=", ")
+_TAGGED_JSON = ("<tool_call>", "<tool_response>", "<tools>", "arguments")
+_XML_CALLS = ("<function=", "<arg_key>")
+
+SMOLLM2 = Family(
+    name="SmolLM2",
+    template_marks=("<|im_start|>", "named SmolLM"),
+    template_lacks=("<think>",),
+    syntax=_ARRAY_IN_TAGS,
+    wording=Wording(
+        list_tools=signatures,
+        tools=(
+            "You can call functions. When the user's request needs one, reply with nothing but\n"
+            '<tool_call>[{{"name": "function_name", "arguments": {{"parameter": "value"}}}}]</tool_call>\n'
+            "When no function fits the request, reply in plain words.\n\n"
+            "Functions:\n<tools>\n{tools}\n</tools>"
+        ),
+        result="{name} returned: {text}",
+        after_results="Now reply to my request in plain words, using this result.",
+    ),
+    leanings=Leanings(),
+    prose_sampling=Sampling(temperature=0.2, top_p=0.9),
+)
+
+QWEN3 = Family(
+    name="Qwen3",
+    template_marks=(*_TAGGED_JSON, "<|im_start|>", "<think>"),
+    template_lacks=_XML_CALLS,
+    syntax=_EACH_IN_TAGS,
+    prose_sampling=Sampling(temperature=0.7, top_p=0.8, top_k=20),
+)
+
+QWEN2_5 = Family(
+    name="Qwen2.5",
+    template_marks=_TAGGED_JSON,
+    template_lacks=_XML_CALLS,
+    syntax=_EACH_IN_TAGS,
+    prose_sampling=Sampling(temperature=0.7, top_p=0.8, top_k=20),
+)
+
+LLAMA3 = Family(
+    name="Llama 3",
+    template_marks=("<|start_header_id|>", "ipython", "tools_in_user_message"),
+    syntax=CallSyntax(opens="", closes="", separator=None, arguments_key="parameters"),
+    prose_sampling=Sampling(temperature=0.6, top_p=0.9),
+)
+
+GENERIC = Family(
+    name="generic",
+    syntax=_ARRAY_IN_TAGS,
+    wording=Wording(
+        list_tools=signatures,
+        tools=(
+            "You have tools. To use one or more of them, reply with nothing but\n"
+            '<tool_call>[{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}]</tool_call>\n'
+            "and you will be told the results. When no tool is needed, reply in plain words."
+            " A parameter marked ? may be left out.\n\n"
+            "Tools:\n{tools}"
+        ),
+        result="{name} returned: {text}",
+        after_results="Use this to answer my request. Call a tool only if something is missing.",
+    ),
+    prose_sampling=Sampling(temperature=0.6, top_p=0.9),
+)
+
+FAMILIES = (SMOLLM2, QWEN3, QWEN2_5, LLAMA3, GENERIC)
+"""The first that matches a model's template applies."""
+
+SCHEMA_REQUEST = "Answer with JSON of this form:\n{schema}"
+REJECTION = "An earlier answer was refused. Avoid this fault: {reason}"
+THINKING_MARKERS = (
+    ("<think>", "</think>"),
+    ("[THINK]", "[/THINK]"),
+    ("<seed:think>", "</seed:think>"),
+    ("<|START_THINKING|>", "<|END_THINKING|>"),
+)
+
+
+def families_for(template: str) -> list[Family]:
+    return [
+        family
+        for family in FAMILIES
+        if all(mark in template for mark in family.template_marks)
+        and not any(mark in template for mark in family.template_lacks)
+    ]

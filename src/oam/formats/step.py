@@ -1,0 +1,31 @@
+"""The input of one inference."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from oam.core.events import ToolCallingMode
+from oam.core.sampling import Sampling
+from oam.core.transcript import Entry
+from oam.schema.schema import Schema
+from oam.tools.tool import Tool
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    instructions: str = ""
+    entries: Sequence[Entry]
+    tools: Sequence[Tool] = ()
+    """The turn's tools. They stay the same through a turn, and so does a cached prompt."""
+    enabled: Sequence[Tool] = ()
+    """Those that this step may call."""
+    mode: ToolCallingMode = "disallowed"
+    may_decline: bool = False
+    """With `required`: calling `respond_directly` will do."""
+    max_calls: int = 1
+    schema: Schema[Any] | None = None
+    """Binds the answer, not the calls."""
+    rejection: str | None = None
+    """Why the previous attempt's answer was not accepted."""
+    sampling: Sampling = Sampling()
+    max_tokens: int | None = None

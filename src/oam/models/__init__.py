@@ -1,0 +1,1 @@
+"""Back ends. Each runs one steered step."""

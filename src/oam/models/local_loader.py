@@ -1,0 +1,82 @@
+"""Assembles a local model from a GGUF file."""
+
+import atexit
+import platform
+from pathlib import Path
+
+from oam.core.errors import OamError
+from oam.engine.disk_store import DiskStore, model_folder
+from oam.engine.engine import Engine
+from oam.engine.llama.library import build_identity
+from oam.engine.llama.runner import LlamaRunner
+from oam.engine.llama.weights import Weights
+from oam.engine.machine import memory_bytes, thread_count
+from oam.engine.pass_costs import remembered_costs
+from oam.engine.prefix_cache import PrefixCache
+from oam.engine.prefix_store import MemoryStore
+from oam.engine.request import Techniques
+from oam.formats.family import Family
+from oam.formats.prompt import PromptWriter
+from oam.formats.template import TemplateFailed
+from oam.models.local import LocalModel
+from oam.models.model import DEFAULT_CONTEXT_SIZE, ModelInfo
+
+SLOTS = 8
+_STORE_SHARE = 8
+"""Idle prefixes may take one part in this many of the machine's memory."""
+
+
+def describe(name: str, path: Path, context_size: int | None) -> ModelInfo:
+    """Reads the file's metadata, not its weights."""
+    weights = Weights(path, vocabulary_only=True)
+    try:
+        return _info(name, weights, context_size)
+    finally:
+        weights.close()
+
+
+def load(
+    name: str,
+    path: Path,
+    context_size: int | None = None,
+    *,
+    family: Family | None = None,
+    techniques: Techniques | None = None,
+) -> LocalModel:
+    """`family` overrides the one that the model's template suggests."""
+    weights = Weights(path)
+    runner = LlamaRunner(weights, SLOTS)
+    try:
+        info = _info(name, weights, context_size)
+        vocabulary = weights.vocabulary()
+        writer = PromptWriter(weights.metadata("tokenizer.chat_template"), vocabulary, family)
+        folder = model_folder(_identity(path))
+        costs = remembered_costs(runner, folder / f"costs-{thread_count()}.json")
+        cache = PrefixCache(runner, MemoryStore(memory_bytes() // _STORE_SHARE), DiskStore(folder))
+    except BaseException as error:
+        runner.close()
+        weights.close()
+        if isinstance(error, TemplateFailed):
+            raise OamError("model_unavailable", f"{path}: its chat template fails: {error}") from None
+        raise
+    engine = Engine(runner, vocabulary, cache, costs, info.context_size, techniques or Techniques())
+
+    def unload() -> None:
+        atexit.unregister(model.close)
+        weights.close()
+
+    model = LocalModel(info, engine, vocabulary, writer, unload)
+    atexit.register(model.close)  # a GPU back end aborts at exit if its buffers are still held
+    return model
+
+
+def _info(name: str, weights: Weights, context_size: int | None) -> ModelInfo:
+    wanted = context_size or DEFAULT_CONTEXT_SIZE
+    return ModelInfo(name, min(wanted, weights.trained_context or wanted), weights.languages)
+
+
+def _identity(path: Path) -> str:
+    """All that a saved state depends on. A file that is replaced or rewritten gets a new one."""
+    status = path.stat()
+    weights = (path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return f"{weights} {build_identity()} {platform.machine()}"

@@ -1,0 +1,1 @@
+"""JSON Schema: checking it, validating against it, and reshaping it for a model."""

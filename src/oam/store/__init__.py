@@ -1,0 +1,1 @@
+"""Model files: naming, downloading, converting and keeping them."""

@@ -1,0 +1,187 @@
+"""Converts Llama-architecture safetensors to a quantized GGUF, one tensor at a time."""
+
+import math
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from gguf.utility import LocalTensor, SafetensorsLocal
+from huggingface_hub import metadata_load
+from numpy.typing import NDArray
+
+from oam.core.errors import OamError
+from oam.core.files import read_json
+from oam.core.json import JSONObject
+from oam.engine.llama.library import QUANTIZATIONS, quantize
+from oam.store.progress import ProgressBar
+from oam.store.tokenizer import TokenizerSource
+
+_ARCHITECTURES = ("llama", "mistral")
+_TYPES = {name: gguf.GGMLQuantizationType[name] for name in ("F32", "F16", "BF16")}
+_SMALL_PARAMETERS = 10**9
+
+
+def check_convertible(config: JSONObject, quantization: str | None, name: str) -> None:
+    """Cheap enough to run before the weights are downloaded."""
+    if quantization and quantization not in QUANTIZATIONS:
+        known = ", ".join(QUANTIZATIONS)
+        raise OamError("usage", f"{name}: cannot quantize to {quantization}; use one of {known}")
+    kind = config.get("model_type") if isinstance(config, dict) else None
+    if kind not in _ARCHITECTURES:
+        raise OamError(
+            "model_unavailable",
+            f"{name}: config.json: $.model_type is {kind!r}, and only Llama-architecture weights"
+            " can be converted; use a GGUF of this model",
+        )
+
+
+def convert(folder: Path, work: Path, quantization: str | None, name: str) -> Path:
+    """Write the GGUF into the folder `work`, and return its path."""
+    whole, result = work / "unquantized.gguf", work / "model.gguf"
+    try:
+        config = read_json(folder / "config.json")
+        check_convertible(config, quantization, name)
+        parameters = _write(folder, config, whole, name)
+    except OamError as error:
+        code = "model_unavailable" if error.code == "invalid_input" else error.code
+        raise OamError(code, error.message) from None
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise OamError("model_unavailable", f"{folder}: cannot be converted: {problem}") from None
+    # Four bits cost a very small model much of its sense, and it is fast enough with eight.
+    quantization = quantization or ("Q8_0" if parameters < _SMALL_PARAMETERS else "Q4_0")
+    _interruptibly(lambda: quantize(whole, result, quantization))
+    return result
+
+
+def _interruptibly(work: Callable[[], None]) -> None:
+    """Python handles Ctrl-C only between native calls, so wait for this one from outside."""
+    done: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            done.set_result(work())
+        except Exception as error:
+            done.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    done.result()
+
+
+def _write(folder: Path, config: JSONObject, target: Path, name: str) -> int:
+    """Returns the number of parameters."""
+    tokenizer = TokenizerSource(folder, config)
+    splitter = tokenizer.find_splitter(target)
+    writer = gguf.GGUFWriter(target, "llama")
+    try:
+        writer.add_name(name.rpartition("/")[2])
+        card = metadata_load(folder / "README.md") if (folder / "README.md").exists() else None
+        if languages := (card or {}).get("language"):
+            writer.add_languages([languages] if isinstance(languages, str) else [*map(str, languages)])
+        _write_architecture(writer, config)
+        tokenizer.write(writer, splitter)
+
+        tensors = [*_tensors(folder, config)]
+        for tensor_name, shape, kind, _ in tensors:
+            size = math.prod(shape) * gguf.GGML_QUANT_SIZES[kind][1]
+            writer.add_tensor_info(tensor_name, shape, np.dtype(np.float32), size, kind)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+        with ProgressBar(total=len(tensors), desc="Converting", unit="tensor") as bar:
+            for *_, read in tensors:
+                writer.write_tensor_data(read())
+                bar.update()
+    finally:
+        writer.close()
+    return sum(math.prod(shape) for _, shape, _, _ in tensors)
+
+
+def _rope(config: JSONObject) -> JSONObject:
+    """Older files spread these settings over two keys."""
+    old = {"rope_theta": config.get("rope_theta", 10_000)} | (config.get("rope_scaling") or {})
+    rope: JSONObject = old | (config.get("rope_parameters") or {})
+    return rope | {"rope_type": rope.get("rope_type") or rope.get("type") or "default"}
+
+
+def _head_size(config: JSONObject) -> int:
+    return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
+
+
+def _key_heads(config: JSONObject) -> int:
+    return int(config.get("num_key_value_heads") or config["num_attention_heads"])
+
+
+def _write_architecture(writer: gguf.GGUFWriter, config: JSONObject) -> None:
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(_key_heads(config))
+    writer.add_key_length(_head_size(config))
+    writer.add_value_length(_head_size(config))
+    writer.add_rope_dimension_count(_head_size(config))
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_vocab_size(config["vocab_size"])
+    rope = _rope(config)
+    writer.add_rope_freq_base(rope["rope_theta"])
+    if rope["rope_type"] == "linear":
+        writer.add_rope_scaling_type(gguf.RopeScalingType.LINEAR)
+        writer.add_rope_scaling_factor(rope["factor"])
+    elif rope["rope_type"] not in ("default", "llama3"):
+        raise ValueError(f"its position scaling, {rope['rope_type']!r}, is not supported")
+
+
+_Tensor = tuple[str, tuple[int, ...], gguf.GGMLQuantizationType, Callable[[], NDArray[Any]]]
+
+
+def _tensors(folder: Path, config: JSONObject) -> Iterator[_Tensor]:
+    index = folder / "model.safetensors.index.json"
+    files = {*read_json(index)["weight_map"].values()} if index.exists() else {"model.safetensors"}
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    heads = {"attn_q": config["num_attention_heads"], "attn_k": _key_heads(config)}
+    for file in sorted(files):
+        path = folder / Path(file).name
+        if not path.exists():
+            raise ValueError(f"{path.name} is missing")
+        for source_name, tensor in SafetensorsLocal(path).tensors.items():
+            if source_name.endswith("rotary_emb.inv_freq"):
+                continue
+            name = names.get_name(source_name, try_suffixes=(".weight", ".bias"))
+            if name is None or tensor.dtype not in _TYPES:
+                raise ValueError(f"the tensor {source_name} ({tensor.dtype}) is not supported")
+            if tensor.data_range.offset + tensor.data_range.size > path.stat().st_size:
+                raise ValueError(f"{path.name} is cut short")
+            yield _converted(name, tensor, heads.get(name.split(".")[-2]))
+    if (rope := _rope(config))["rope_type"] == "llama3":
+        factors = _llama3_factors(rope, _head_size(config))
+        yield "rope_freqs.weight", factors.shape, _TYPES["F32"], lambda: factors
+
+
+def _converted(name: str, tensor: LocalTensor, rotary_heads: int | None) -> _Tensor:
+    kind = _TYPES[tensor.dtype]
+    is_vector = len(tensor.shape) == 1
+
+    def read() -> NDArray[Any]:
+        rows = np.asarray(tensor.mmap_bytes()).reshape(tensor.shape[0], -1)
+        if rotary_heads:
+            # Hugging Face rotates a head's two halves against each other; llama.cpp, neighbours.
+            halves = rows.reshape(rotary_heads, 2, -1, rows.shape[1])
+            rows = np.ascontiguousarray(halves.swapaxes(1, 2))
+        return gguf.dequantize(rows.reshape(-1), kind) if is_vector else rows
+
+    return name, tensor.shape, _TYPES["F32"] if is_vector else kind, read
+
+
+def _llama3_factors(rope: JSONObject, head_size: int) -> NDArray[np.float32]:
+    """Llama 3.1 slows long wavelengths by `factor`, keeps short ones, and blends those between."""
+    wavelengths = 2 * np.pi * float(rope["rope_theta"]) ** (np.arange(0, head_size, 2) / head_size)
+    turns = rope["original_max_position_embeddings"] / wavelengths
+    low, high = rope["low_freq_factor"], rope["high_freq_factor"]
+    kept = np.clip((turns - low) / (high - low), 0, 1)
+    return np.asarray(1 / (kept + (1 - kept) / rope["factor"]), np.float32)

@@ -1,0 +1,17 @@
+"""What the user sees while a model is fetched. All of it goes to stderr."""
+
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+
+def announce(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+class ProgressBar(tqdm):  # type: ignore[type-arg]
+    """Drawn on a terminal only."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **{**options, "disable": None, "leave": False})

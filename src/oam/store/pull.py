@@ -1,0 +1,91 @@
+"""Brings a model onto the shelf: downloaded, converted if need be, and then moved into place."""
+
+import os
+import shutil
+from pathlib import Path
+
+from oam.core.errors import OamError
+from oam.core.files import read_json
+from oam.core.sizes import readable_size
+from oam.store import shelf
+from oam.store.convert import check_convertible, convert
+from oam.store.gguf_names import choose_gguf
+from oam.store.hub import Refused, Repository
+from oam.store.progress import announce
+from oam.store.reference import DEFAULTS, HubModel, ModelFolder
+
+_SMALL_FILES = (
+    *("README.md", "chat_template.jinja", "model.safetensors.index.json"),
+    *("tokenizer.json", "tokenizer_config.json"),
+)
+
+
+def pull_default() -> tuple[HubModel, Path]:
+    """The first default that the hub grants. A network failure is an error, not a refusal."""
+    refusals = []
+    for model in DEFAULTS:
+        try:
+            return model, pull(model)
+        except Refused as refusal:
+            refusals.append(refusal.message)
+    raise OamError("model_unavailable", "no default model can be had. " + ". ".join(refusals))
+
+
+def pull(model: HubModel | ModelFolder) -> Path:
+    name = shelf.shelf_name(model)
+    # Ask first, so that a name that does not exist leaves nothing behind.
+    source = Repository(model.repository) if isinstance(model, HubModel) else model.path
+    try:
+        with shelf.working_on(name) as work:
+            if not shelf.find(model):  # unless the process that we waited for has done it
+                ready, scratch = _emptied(work / "ready"), _emptied(work / "scratch")
+                for file in _files(model, source, work / "download", scratch):
+                    _flush(file.rename(ready / file.name))
+                shutil.rmtree(shelf.folder_of(name), ignore_errors=True)
+                ready.rename(shelf.folder_of(name))
+    except OSError as error:
+        raise OamError("io_error", f"{model}: could not be stored: {error}") from None
+    path = shelf.find(model)
+    assert path
+    return path
+
+
+def _files(
+    model: HubModel | ModelFolder, source: Repository | Path, download: Path, scratch: Path
+) -> list[Path]:
+    name = str(model)
+    if isinstance(source, Repository):
+        weights = [file for file in source.files if Path(file).match("model*.safetensors")]
+        weights = [file for file in weights if "/" not in file]
+        if chosen := choose_gguf(source.files, model.quantization, name):
+            return _download(source, chosen, download, name)
+        if not weights or not {"config.json", "tokenizer.json"} <= {*source.files}:
+            raise OamError("model_unavailable", f"{name}: holds no GGUF and no safetensors model")
+        config = read_json(source.download("config.json", download))
+        check_convertible(config, model.quantization, name)
+        small = [file for file in _SMALL_FILES if file in source.files]
+        _download(source, [*small, *weights], download, name)
+        source = download
+    elif not (source / "config.json").exists():
+        raise OamError("model_unavailable", f"{source}: holds no .gguf file and no config.json")
+    announce(f"Converting {name}; this happens once")
+    return [convert(source, scratch, model.quantization, name)]
+
+
+def _download(repository: Repository, files: list[str], folder: Path, name: str) -> list[Path]:
+    size = sum(repository.size_bytes(file) for file in files)
+    for abandoned in folder.rglob("*.incomplete"):  # the hub client never resumes these
+        abandoned.unlink()
+    announce(f"Downloading {name} ({readable_size(size)}) from Hugging Face")
+    return [repository.download(file, folder) for file in files]
+
+
+def _emptied(folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    return folder
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())

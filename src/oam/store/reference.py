@@ -1,0 +1,56 @@
+"""The names that `--model` takes for a local model."""
+
+import os
+import re
+from pathlib import Path
+
+from msgspec import Struct
+
+from oam.core.errors import OamError
+
+SYSTEM = "system"
+_WORD = r"[A-Za-z0-9_][\w.-]{0,95}"
+
+
+class HubModel(Struct, frozen=True):
+    repository: str
+    quantization: str | None = None
+
+    def __str__(self) -> str:
+        return self.repository + (f":{self.quantization}" if self.quantization else "")
+
+
+class ModelFolder(Struct, frozen=True):
+    path: Path
+    quantization: str | None = None
+
+    def __str__(self) -> str:
+        return str(self.path) + (f":{self.quantization}" if self.quantization else "")
+
+
+Reference = HubModel | ModelFolder | Path
+
+DEFAULTS = (
+    HubModel("ggml-org/Qwen3-1.7B-GGUF", "Q4_K_M"),
+    HubModel("HuggingFaceTB/SmolLM2-1.7B-Instruct"),
+)
+"""What `system` means, best first."""
+
+
+def parse_reference(name: str) -> Reference:
+    """Whatever exists on disk comes before a repository of the same name."""
+    name = os.path.expanduser(name)  # noqa: PTH111 (Path's raises for an unknown user)
+    if os.path.isfile(name):  # noqa: PTH113 (Path's raises for an overlong name)
+        return Path(name).absolute()
+    match = re.fullmatch(rf"(.*?)(?::({_WORD}))?", name, re.ASCII | re.DOTALL)
+    assert match
+    base, quantization = match[1], match[2] and match[2].upper()
+    if os.path.isdir(base):  # noqa: PTH112
+        return ModelFolder(Path(base).absolute(), quantization)
+    if re.fullmatch(f"{_WORD}/{_WORD}", base, re.ASCII) and not base.endswith(".gguf"):
+        return HubModel(base, quantization)
+    raise OamError(
+        "model_unavailable",
+        f"{name}: there is no such model file or folder, and it is not a Hugging Face name"
+        " such as org/repo or org/repo:Q4_K_M",
+    )

@@ -1,0 +1,100 @@
+"""A tool, and the rules for a set of them."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any
+
+from oam.core.calls import ToolCall, ToolOutput
+from oam.core.errors import OamError
+from oam.core.json import JSON, JSONObject, Place
+from oam.schema.dialect import generation_schema, type_name
+from oam.schema.schema import Schema
+from oam.schema.shape import NOTES
+
+RESPOND_DIRECTLY = "respond_directly"
+"""The built-in call by which a model says, under `explicit`, that it needs no tool."""
+ADVISED_TOOLS = 5
+
+Run = Callable[[ToolCall], Awaitable[ToolOutput]]
+
+
+class Tool:
+    """Something that the model may call. Without `run` it is external: a call pauses the turn.
+
+    `parameters` is a JSON Schema for an object; `place` says where the definition came from.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        description: str = "",
+        parameters: JSON | Schema[Any] = None,
+        run: Run | None = None,
+        *,
+        place: Place | None = None,
+        warnings: Sequence[str] = (),
+    ) -> None:
+        place = place or Place(f"tool {name!r}")
+        if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name):
+            raise place.at("name").error(
+                f"{name!r} is not a tool name: use 1 to 64 letters, digits, '_', '.' or '-'"
+            )
+        if name == RESPOND_DIRECTLY:
+            raise place.at("name").error(f"the name {name!r} is reserved")
+        self.name = name
+        self.description = description
+        self.run = run
+        self.place = place
+        self.parameters = _arguments_schema(parameters, place.at("parameters"))
+        undescribed = [] if description.strip() else ["no description; say when to use the tool"]
+        self.warnings = (*undescribed, *warnings, *self.parameters.warnings)
+
+    def __repr__(self) -> str:
+        return f"Tool({self.name!r})"
+
+    @property
+    def definition(self) -> JSONObject:
+        """In OpenAI's form. It says nothing of how the tool runs."""
+        function = {"name": self.name, "description": self.description}
+        return {"type": "function", "function": function | {"parameters": self.parameters.document}}
+
+    @property
+    def generation_schema(self) -> JSONObject:
+        return generation_schema(self.parameters.shape, f"{type_name(self.name)}Arguments")
+
+
+def _arguments_schema(parameters: JSON | Schema[Any], place: Place) -> Schema[Any]:
+    if isinstance(parameters, Schema):
+        return parameters
+    if not isinstance(parameters, dict | None):
+        raise place.error("expected a JSON Schema object")
+    document = parameters or {}
+    # Arguments are an object whether or not the schema troubles to say so.
+    schema: Schema[Any] = Schema({"type": "object"} | document, place)
+    if any(b.get("type", "object") != "object" for b in schema.shape.get("anyOf", [schema.shape])):
+        raise place.at("type").error("a tool's arguments must have the type 'object'")
+    if document.keys() <= {"type", "properties", "required", "$schema", *NOTES}:
+        # A tool that names no argument takes none, though its schema would let any pass.
+        schema.shape["additionalProperties"] = False
+    return schema
+
+
+def checked_set(tools: Iterable[Tool]) -> tuple[Tool, ...]:
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        if tool.name in named:
+            raise tool.place.at("name").error(f"duplicate tool name {tool.name!r}")
+        named[tool.name] = tool
+    return tuple(named.values())
+
+
+def set_warnings(tools: Sequence[Tool]) -> list[str]:
+    warnings = [f"{tool.name}: {warning}" for tool in tools for warning in tool.warnings]
+    if len(tools) > ADVISED_TOOLS:
+        warnings.append(f"{len(tools)} tools: a small model chooses best among 3-{ADVISED_TOOLS}")
+    return warnings
+
+
+def unknown_tool(name: str, tools: Sequence[Tool]) -> OamError:
+    names = ", ".join(tool.name for tool in tools) or "none"
+    return OamError("usage", f"there is no tool named {name!r}; the tools are: {names}")

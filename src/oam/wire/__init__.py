@@ -1,0 +1,1 @@
+"""Codecs between our values and the JSON that other programs read and write."""
