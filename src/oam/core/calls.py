@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from oam.core.json import JSON, JSONObject, dumps, loads
 
+NO_OUTPUT = "(no output)"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -30,6 +31,19 @@ class ToolOutput(Struct, frozen=True):
             with suppress(ValueError):
                 return cls(loads(text))
         return cls(well_formed(text))
+
+    @classmethod
+    def from_python(cls, result: object) -> "ToolOutput":
+        """What a Python tool returned or raised."""
+        if isinstance(result, ToolOutput):
+            return result
+        if isinstance(result, Exception):
+            return cls.error(f"{type(result).__name__}: {result}")
+        if isinstance(result, str | None):
+            return cls(NO_OUTPUT if result is None else well_formed(result))
+        from pydantic_core import to_json  # knows dataclasses, models, dates, sets and enums
+
+        return cls(loads(to_json(result, fallback=str, inf_nan_mode="strings")))
 
     @classmethod
     def error(cls, message: str) -> "ToolOutput":

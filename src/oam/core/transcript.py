@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from msgspec import Struct, field
 
 from oam.core.calls import ToolCall
-from oam.core.json import JSON, JSONObject
+from oam.core.json import JSONObject
 
 
-def _new_id() -> str:
+def new_id() -> str:
     digits = os.urandom(16).hex().upper()
     return "-".join(digits[a:b] for a, b in ((0, 8), (8, 12), (12, 16), (16, 20), (20, 32)))
 
 
 class _Entry(Struct, frozen=True, kw_only=True):
-    id: str = field(default_factory=_new_id)
+    id: str = field(default_factory=new_id)
     source: JSONObject | None = None
     """The JSON that this entry was read from. Saving writes it back, unknown fields included."""
 
@@ -28,7 +28,8 @@ class Prompt(_Entry, frozen=True):
     """What the user said. It starts a turn."""
 
     text: str
-    schema: JSON = None
+    shape: JSONObject | None = None
+    """Of the structured answer that was asked for."""
     images: int = 0
 
 

@@ -20,7 +20,9 @@ class _Track:
     def __init__(self, branch: Branch, vocabulary: Vocabulary) -> None:
         self.branch = branch
         self.consumed = 0
-        self.matcher = LLMatcher(vocabulary.for_grammars, branch.grammar, log_level=0, limits=_LIMITS)
+        self.matcher = LLMatcher(
+            vocabulary.for_grammars, branch.grammar, log_level=0, limits=_LIMITS
+        )
         if self.matcher.is_error():
             problem = self.matcher.get_error().partition("\n")[0]
             raise OamError("invalid_schema", f"the schema cannot be enforced: {problem}")

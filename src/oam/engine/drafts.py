@@ -73,7 +73,10 @@ class Drafter:
             while (found := self._text.rfind(needle, 0, end)) >= 0:
                 end = found + len(needle)
                 index = bisect_left(self._starts, end)
-                if self._starts[index] == end and self._tokens[index] not in self._vocabulary.special:
+                if (
+                    self._starts[index] == end
+                    and self._tokens[index] not in self._vocabulary.special
+                ):
                     return self._tokens[index], chances[count - 1]
                 end -= 1
         return 0, 0.0

@@ -24,7 +24,9 @@ class PassCosts(Struct, frozen=True):
         """Past the measured sizes, the second half of the table repeats."""
         half = len(self.seconds) // 2
         laps = max(0, -(-(size - len(self.seconds)) // half))
-        return self.seconds[size - 1 - laps * half] + laps * (self.seconds[-1] - self.seconds[half - 1])
+        return self.seconds[size - 1 - laps * half] + laps * (
+            self.seconds[-1] - self.seconds[half - 1]
+        )
 
     def cheapest_size(self, size: int) -> int:
         """`size`, or a larger one if padding up to it is faster."""

@@ -29,7 +29,7 @@ class Request(Struct, frozen=True):
 
 
 class Piece(Struct, frozen=True):
-    """Output without special tokens, sent once its branch is certain. It may end inside a character."""
+    """Output without special tokens, sent once its branch is certain. It may split a character."""
 
     branch: str
     data: bytes

@@ -89,7 +89,7 @@ class Runaway:
             return first_allowed('"') if closing and not self._escaped and b'"' in piece else token
         if closing:
             shorter = [] if piece[-1:].isalnum() else piece.decode(errors="ignore")[:1]
-            return first_allowed(["]", "}", *(',' if is_noise else ''), *shorter])
+            return first_allowed(["]", "}", *("," if is_noise else ""), *shorter])
         if re.match(rb"[\d.eE]", piece) and _FULL_NUMBER.search(self._tail):
             exits = [t for c in ",]}" if (t := characters.get(c)) is not None]
             exits = [t for t in (*exits, self._vocabulary.ends[0]) if allows(t)]

@@ -80,13 +80,16 @@ class Scheduler:
                 while (
                     sequence.wants_more
                     and (row := rows.pop(len(sequence.tokens) - 1, None)) is not None
-                    and sequence.tokens[span.start :] == slot.tokens[span.start : len(sequence.tokens)]
+                    and sequence.tokens[span.start :]
+                    == slot.tokens[span.start : len(sequence.tokens)]
                 ):
                     sequence.extend(row)
                 sequence.flush()
             kept = span.start + common_length(span.tokens, sequence.tokens[span.start :])
             # The last token is evaluated again if its logits were not asked for.
-            self._cache.truncate(slot, kept if sequence.is_done else min(kept, len(sequence.tokens) - 1))
+            self._cache.truncate(
+                slot, kept if sequence.is_done else min(kept, len(sequence.tokens) - 1)
+            )
             if sequence.is_done:
                 self.cancel(sequence)
 
@@ -171,6 +174,8 @@ class Scheduler:
         size = sum(len(span.tokens) for span in batch.values())
         for sequence, span in batch.items():
             if span.rows and self._can_rewind:
-                filler = [span.tokens[-1]] * (min(self._costs.cheapest_size(size), BATCH_TOKENS) - size)
+                filler = [span.tokens[-1]] * (
+                    min(self._costs.cheapest_size(size), BATCH_TOKENS) - size
+                )
                 batch[sequence] = Span(span.slot, span.start, [*span.tokens, *filler], span.rows)
                 return

@@ -57,7 +57,10 @@ def prose_grammar(
         names = "|".join(_escaped(tool.name) for tool in tools)
         banned.append(rf'\s*(```(json)?\s*)?\[?\s*\{{\s*"name":\s*"({names})"{_ANY}')
         if marker := syntax.opens.strip("[\n"):
-            banned += [_ANY + _escaped(marker) + _ANY, rf"\s*{_escaped(marker[:_MARKER_STEM])}{_ANY}"]
+            banned += [
+                _ANY + _escaped(marker) + _ANY,
+                rf"\s*{_escaped(marker[:_MARKER_STEM])}{_ANY}",
+            ]
     ending = "" if then is None else f"<[{then}]>?"
     return f"start: TEXT {ending}\nTEXT: /(?s:.+)/ & ~/{regex_to_lark('|'.join(banned), '')}/"
 

@@ -21,7 +21,9 @@ _PROBE = "PROBE"
 class PromptWriter:
     """Raises `TemplateFailed` for a template that cannot render even one question."""
 
-    def __init__(self, source: str | None, vocabulary: Vocabulary, family: Family | None = None) -> None:
+    def __init__(
+        self, source: str | None, vocabulary: Vocabulary, family: Family | None = None
+    ) -> None:
         self._vocabulary = vocabulary
         begin = "" if vocabulary.begin is None else vocabulary.text(vocabulary.begin)
         self._template = ChatTemplate(source or CHATML, begin, vocabulary.text(vocabulary.ends[0]))
@@ -54,7 +56,7 @@ class PromptWriter:
         if family.wording:
             return True
         call = ToolCall("call", "tool", {"key": f"{_PROBE}1"})
-        entries = [Prompt("?"), Calls((call,)), Output(call.id, call.name, f"{_PROBE}2")]
+        entries: list[Entry] = [Prompt("?"), Calls((call,)), Output(call.id, call.name, f"{_PROBE}2")]
         messages = [*self._native(entries, family)]
         tools = [_definition(Tool("tool", f"{_PROBE}0"))]
         return all(self._template.shows(f"{_PROBE}{n}", messages, tools) for n in range(3))
@@ -142,13 +144,11 @@ def _alternating(messages: Sequence[JSONObject]) -> list[JSONObject]:
 
 def _definition(tool: Tool) -> JSONObject:
     """OpenAI's form, less what tells the model nothing."""
-    definition = tool.definition
-    definition["function"]["parameters"] = _trimmed(tool.parameters.shape)
-    return definition
+    return tool.described_by(_trimmed(tool.parameters.shape))
 
 
 def _trimmed(node: JSONObject) -> JSONObject:
-    trimmed = {}
+    trimmed: JSONObject = {}
     for key, value in node.items():
         if key in ("properties", "patternProperties", "$defs"):
             trimmed[key] = {name: _trimmed(member) for name, member in value.items()}

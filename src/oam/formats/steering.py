@@ -26,7 +26,9 @@ class Steering:
 
     def calls(self, step: Step) -> Branch:
         syntax = self._family.syntax
-        return Branch(CALLS, grammar.calls_grammar(step.enabled, syntax, step.max_calls, self._vocabulary))
+        return Branch(
+            CALLS, grammar.calls_grammar(step.enabled, syntax, step.max_calls, self._vocabulary)
+        )
 
     def branches(self, step: Step) -> list[Branch]:
         if step.mode == "required" and not step.may_decline:

@@ -28,7 +28,9 @@ class TemplateFailed(Exception):
 class ChatTemplate:
     def __init__(self, source: str, begin_token: str, end_token: str) -> None:
         environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols", _Generation]
+            trim_blocks=True,
+            lstrip_blocks=True,
+            extensions=["jinja2.ext.loopcontrols", _Generation],
         )
         environment.filters["tojson"] = _to_json
         self._variables = {
@@ -50,13 +52,17 @@ class ChatTemplate:
         """The prompt, up to the point at which the answer itself begins."""
         return self._render(messages, tools, add_generation_prompt=True) + self._answer_lead
 
-    def shows(self, text: str, messages: Sequence[JSONObject], tools: Sequence[JSONObject] = ()) -> bool:
+    def shows(
+        self, text: str, messages: Sequence[JSONObject], tools: Sequence[JSONObject] = ()
+    ) -> bool:
         try:
             return text in self.render(messages, tools)
         except TemplateFailed:
             return False
 
-    def _render(self, messages: Sequence[JSONObject], tools: Sequence[JSONObject], **more: bool) -> str:
+    def _render(
+        self, messages: Sequence[JSONObject], tools: Sequence[JSONObject], **more: bool
+    ) -> str:
         # Some templates take even an empty list of tools as a reason to talk about them.
         offered = {"tools": list(tools)} if tools else {}
         try:
@@ -95,7 +101,8 @@ class _Generation(Extension):
 
 def _to_json(value: Any, **options: Any) -> str:
     """Jinja's own filter sorts keys and escapes HTML."""
-    return json.dumps(value, **options | {"ensure_ascii": False})
+    options["ensure_ascii"] = False  # an escape would turn shielded text into noise
+    return json.dumps(value, **options)
 
 
 def _refuse(message: str) -> NoReturn:

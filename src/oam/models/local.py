@@ -99,7 +99,9 @@ class LocalModel:
     def _preamble(self, step: Step, tokens: Sequence[int]) -> Sequence[int]:
         """The start of `tokens` that owes nothing to the conversation."""
         for text in ("a", "1"):
-            other, _ = self._read(replace(step, entries=[Prompt(text)], schema=None, rejection=None))
+            other, _ = self._read(
+                replace(step, entries=[Prompt(text)], schema=None, rejection=None)
+            )
             tokens = tokens[: common_length(tokens, other)]
         return tokens
 

@@ -2,12 +2,14 @@
 
 import atexit
 import platform
+from collections.abc import Callable
 from pathlib import Path
 
 from oam.core.errors import OamError
 from oam.engine.disk_store import DiskStore, model_folder
 from oam.engine.engine import Engine
 from oam.engine.llama.library import build_identity
+from oam.engine.llama.metadata import string_list
 from oam.engine.llama.runner import LlamaRunner
 from oam.engine.llama.weights import Weights
 from oam.engine.machine import memory_bytes, thread_count
@@ -42,6 +44,7 @@ def load(
     *,
     family: Family | None = None,
     techniques: Techniques | None = None,
+    on_close: Callable[[], object] = lambda: None,
 ) -> LocalModel:
     """`family` overrides the one that the model's template suggests."""
     weights = Weights(path)
@@ -57,11 +60,14 @@ def load(
         runner.close()
         weights.close()
         if isinstance(error, TemplateFailed):
-            raise OamError("model_unavailable", f"{path}: its chat template fails: {error}") from None
+            raise OamError(
+                "model_unavailable", f"{path}: its chat template fails: {error}"
+            ) from None
         raise
     engine = Engine(runner, vocabulary, cache, costs, info.context_size, techniques or Techniques())
 
     def unload() -> None:
+        on_close()
         atexit.unregister(model.close)
         weights.close()
 
@@ -71,12 +77,19 @@ def load(
 
 
 def _info(name: str, weights: Weights, context_size: int | None) -> ModelInfo:
+    languages = string_list(weights.path, "general.languages")
     wanted = context_size or DEFAULT_CONTEXT_SIZE
-    return ModelInfo(name, min(wanted, weights.trained_context or wanted), weights.languages)
+    return ModelInfo(name, min(wanted, weights.trained_context or wanted), languages)
 
 
 def _identity(path: Path) -> str:
     """All that a saved state depends on. A file that is replaced or rewritten gets a new one."""
     status = path.stat()
-    weights = (path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    weights = (
+        path.resolve(),
+        status.st_ino,
+        status.st_size,
+        status.st_mtime_ns,
+        status.st_ctime_ns,
+    )
     return f"{weights} {build_identity()} {platform.machine()}"

@@ -18,7 +18,6 @@ class ModelInfo(Struct, frozen=True):
     """The model that really answers."""
     context_size: int
     languages: tuple[str, ...] = ()
-    is_scripted: bool = False
 
 
 class StepEnd(Struct, frozen=True):

@@ -33,7 +33,9 @@ class _Dialect:
         if "items" in node:
             converted["items"] = self._nested(node["items"], f"{title}Item")
         if "prefixItems" in node:
-            converted["prefixItems"] = [self._nested(n, f"{title}Item") for n in node["prefixItems"]]
+            converted["prefixItems"] = [
+                self._nested(n, f"{title}Item") for n in node["prefixItems"]
+            ]
         if "properties" not in node:
             return converted
         present = {name: _without_null(member) for name, member in node["properties"].items()}

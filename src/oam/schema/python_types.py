@@ -6,7 +6,7 @@ from oam.core.json import JSON, Place, dumps, json_path
 from oam.schema.schema import Schema
 
 
-def as_schema(given: object, name: str = "schema") -> Schema[Any]:
+def as_schema(given: Any, name: str = "schema") -> Schema[Any]:
     """A JSON Schema or a Python type, as a checked schema."""
     if isinstance(given, Schema):
         return given

@@ -5,9 +5,10 @@ from typing import Any, Generic, TypeVar
 
 import jsonschema_rs
 
+from oam.core.files import read_json, source_name
 from oam.core.json import JSON, JSONObject, Place, check_depth, dumps, json_path
 from oam.schema.references import References
-from oam.schema.shape import Shaper, dereference
+from oam.schema.shape import NOTES, Shaper, dereference
 
 T = TypeVar("T")
 
@@ -70,6 +71,20 @@ class Schema(Generic[T]):
     def arranged(self, value: JSON) -> JSON:
         """`value` with the members of each object in the schema's order."""
         return _arranged(value, self.shape, self.shape)
+
+
+def load_schema(path: str) -> Schema[JSON]:
+    """Read a schema file; `-` is standard input."""
+    document, place = read_json(path), Place(source_name(path), code="invalid_schema")
+    schema: Schema[JSON] = Schema(document, place)
+    # Taken as a schema, a wrapper would constrain nothing, and every answer would pass.
+    if isinstance(document, dict) and schema.shape.keys() <= {*NOTES}:
+        for wrapper in ("schema", "json_schema", "parameters"):
+            if isinstance(document.get(wrapper), dict):
+                raise place.at(wrapper).error(
+                    "the schema must be the whole file, not inside this key"
+                )
+    return schema
 
 
 def _compile(document: JSON, place: Place) -> tuple[str, jsonschema_rs.Validator]:

@@ -65,7 +65,10 @@ class Shaper:
     """Builds one document's shape. `None` stands for a shape that nothing satisfies."""
 
     def __init__(
-        self, references: References, place: Place, passing: Callable[[JSONObject, list[JSON]], list[JSON]]
+        self,
+        references: References,
+        place: Place,
+        passing: Callable[[JSONObject, list[JSON]], list[JSON]],
     ) -> None:
         self.warnings: dict[str, None] = {}
         self._references = references
@@ -294,13 +297,18 @@ class Shaper:
                 if name not in declared:
                     self._note_dead_end(parts, f"'required' names {name!r}; add it to 'properties'")
                 return None
+            elif part := next((p for p in parts if p.schema.get("properties", {}).get(name)), None):
+                where = pointer(part.child("properties", name).path)
+                self.warnings[f"{where}: no value can satisfy it, so it is always left out"] = None
         shape = {"type": "object", "properties": properties, "required": [*required]}
         if listed or keys is None:
             return shape | {"additionalProperties": False}
         return shape | self._other_members(parts, keys, has_names=bool(declared))
 
     def _rules_for(self, name: str, part: _Part) -> list[_Part]:
-        rules = [part.child("properties", name)] if name in part.schema.get("properties", ()) else []
+        rules = (
+            [part.child("properties", name)] if name in part.schema.get("properties", ()) else []
+        )
         rules += [
             part.child("patternProperties", pattern)
             for pattern in part.schema.get("patternProperties", ())
@@ -310,7 +318,9 @@ class Shaper:
             return [part.child("additionalProperties")]
         return rules
 
-    def _other_members(self, parts: list[_Part], keys: JSONObject, *, has_names: bool) -> JSONObject:
+    def _other_members(
+        self, parts: list[_Part], keys: JSONObject, *, has_names: bool
+    ) -> JSONObject:
         """What the shape says of members that `properties` does not name."""
         rules = [
             part.child(keyword)

@@ -64,7 +64,8 @@ def _interruptibly(work: Callable[[], None]) -> None:
 
     def run() -> None:
         try:
-            done.set_result(work())
+            work()
+            done.set_result(None)
         except Exception as error:
             done.set_exception(error)
 
@@ -81,7 +82,9 @@ def _write(folder: Path, config: JSONObject, target: Path, name: str) -> int:
         writer.add_name(name.rpartition("/")[2])
         card = metadata_load(folder / "README.md") if (folder / "README.md").exists() else None
         if languages := (card or {}).get("language"):
-            writer.add_languages([languages] if isinstance(languages, str) else [*map(str, languages)])
+            writer.add_languages(
+                [languages] if isinstance(languages, str) else [*map(str, languages)]
+            )
         _write_architecture(writer, config)
         tokenizer.write(writer, splitter)
 

@@ -1,7 +1,9 @@
 """From a model's name to its file."""
 
+from contextlib import suppress
 from pathlib import Path
 
+from oam.core.errors import OamError
 from oam.store import shelf
 from oam.store.reference import SYSTEM, parse_reference
 
@@ -28,3 +30,23 @@ def obtain(name: str) -> tuple[str, Path]:
     reference = parse_reference(name)
     assert not isinstance(reference, Path)
     return str(reference), pull(reference)
+
+
+def not_on_disk(name: str) -> str:
+    command = "oam models pull" + ("" if name == SYSTEM else f" {name}")
+    return f"the model {name} is not on disk yet; `{command}` or its first use gets it"
+
+
+def remove_model(name: str) -> str:
+    """Takes a name as for `--model` or as listed, and returns it as listed."""
+    listed = [model.name for model in shelf.stored_models()]
+    if name == SYSTEM and (default := shelf.find_default()):
+        name = str(default[0])
+    elif name not in listed:
+        with suppress(OamError):
+            reference = parse_reference(name)
+            name = name if isinstance(reference, Path) else shelf.shelf_name(reference)
+    if not shelf.remove(name):
+        stored = ", ".join(listed) or "none"
+        raise OamError("usage", f"{name} is not among the stored models ({stored})")
+    return name

@@ -14,4 +14,5 @@ class ProgressBar(tqdm):  # type: ignore[type-arg]
     """Drawn on a terminal only."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **{**options, "disable": None, "leave": False})
+        options.update(disable=None, leave=False)
+        super().__init__(*arguments, **options)

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from oam.core.calls import ToolCall, ToolOutput
+from oam.core.calls import NO_OUTPUT, ToolCall, ToolOutput
 from oam.core.json import dumps
 
 WITHHELD_VARIABLES = frozenset(
@@ -88,7 +88,7 @@ class Command(Struct, frozen=True):
         if len(text) > self.max_output_chars:
             marker = f"[output truncated to {self.max_output_chars} characters]"
             return ToolOutput(f"{text[: self.max_output_chars]}\n{marker}")
-        return ToolOutput.from_text(text if text.strip() else "(no output)")
+        return ToolOutput.from_text(text if text.strip() else NO_OUTPUT)
 
 
 class _Child(asyncio.SubprocessProtocol):

@@ -50,15 +50,17 @@ def parse_tools(document: JSON, place: Place, folder: Path | None) -> tuple[Tool
     """
     if isinstance(document, dict):
         if "name" in document or "function" in document:
-            return (_tool(document, place, folder),)
+            return (parse_definition(document, place, folder),)
         if "tools" not in document:
             raise place.error('expected an array of tools, or an object with a "tools" array')
         document, place = document["tools"], place.at("tools")
     entries = place.convert(document, list[JSONObject])
-    return checked_set(_tool(entry, place.at(i), folder) for i, entry in enumerate(entries))
+    return checked_set(
+        parse_definition(entry, place.at(i), folder) for i, entry in enumerate(entries)
+    )
 
 
-def _tool(entry: JSONObject, place: Place, folder: Path | None) -> Tool:
+def parse_definition(entry: JSONObject, place: Place, folder: Path | None) -> Tool:
     wrapper = place.convert(entry, _Wrapper)
     inner = place if wrapper.function is None else place.at("function")
     body = entry if wrapper.function is None else wrapper.function
@@ -103,7 +105,7 @@ def _command(document: JSONObject, place: Place, folder: Path) -> Command | None
         raise place.at("cwd").error(f"there is no folder {cwd}")
 
     if isinstance(block.command, str):
-        argv = ("/bin/sh", "-c", block.command)
+        argv: tuple[str, ...] = ("/bin/sh", "-c", block.command)
     else:
         argv = (_program(words[0], env.get("PATH"), folder, place.at("command", 0)), *words[1:])
     limits = {"timeout_seconds": block.timeout, "max_output_chars": block.max_output_chars}

@@ -6,11 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Annotated, Any, get_type_hints
 
-import docstring_parser
-import pydantic
-import pydantic_core
-
-from oam.core.calls import ToolCall, ToolOutput, well_formed
+from oam.core.calls import ToolCall, ToolOutput
 from oam.core.errors import OamError
 from oam.schema.dialect import type_name
 from oam.schema.python_types import as_schema
@@ -24,6 +20,9 @@ def function_tool(
 
     A plain function runs on a worker thread. An exception becomes an error that the model reads.
     """
+    import docstring_parser
+    import pydantic  # slow to import
+
     described = function.func if isinstance(function, functools.partial) else function
     name = name or getattr(described, "__name__", type(described).__name__)
     docstring = docstring_parser.parse(inspect.getdoc(described) or "")
@@ -56,18 +55,11 @@ def function_tool(
     schema = as_schema(arguments_type, f"tool {name!r}")
 
     async def run(call: ToolCall) -> ToolOutput:
-        try:
-            values = zip(parameters, vars(schema.accept(call.arguments)).values(), strict=True)
-            positional, named = [], {}
-            for parameter, value in values:
-                if parameter.kind is parameter.POSITIONAL_ONLY:
-                    positional.append(value)
-                else:
-                    named[parameter.name] = value
-            result = await asyncio.to_thread(function, *positional, **named)
-            return as_output(await result if inspect.isawaitable(result) else result)
-        except Exception as error:
-            return as_output(error)
+        values = vars(schema.accept(call.arguments)).values()
+        named = dict(zip((parameter.name for parameter in parameters), values, strict=True))
+        positional = [named.pop(p.name) for p in parameters if p.kind is p.POSITIONAL_ONLY]
+        result = await asyncio.to_thread(function, *positional, **named)
+        return ToolOutput.from_python(await result if inspect.isawaitable(result) else result)
 
     return Tool(name, description, schema, run)
 
@@ -75,21 +67,10 @@ def function_tool(
 def _field(
     parameter: inspect.Parameter, hint: Any, notes: dict[str, str | None]
 ) -> tuple[Any, Any]:
+    from pydantic import Field
+
     details: dict[str, Any] = {"validation_alias": parameter.name}
     if note := notes.get(parameter.name):
         details["description"] = " ".join(note.split())
     default = ... if parameter.default is parameter.empty else parameter.default
-    return Annotated[hint, pydantic.Field(**details)], default
-
-
-def as_output(result: object) -> ToolOutput:
-    """What a Python tool returned or raised, as output for the model."""
-    if isinstance(result, ToolOutput):
-        return result
-    if isinstance(result, Exception):
-        return ToolOutput.error(f"{type(result).__name__}: {result}")
-    if isinstance(result, str):
-        return ToolOutput(well_formed(result))
-    if result is None:
-        return ToolOutput("(no output)")
-    return ToolOutput(pydantic_core.to_jsonable_python(result, fallback=str, inf_nan_mode="strings"))
+    return Annotated[hint, Field(**details)], default

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
 from oam.core.calls import ToolCall, ToolOutput
-from oam.core.errors import OamError
 from oam.core.json import JSON, JSONObject, Place
 from oam.schema.dialect import generation_schema, type_name
 from oam.schema.schema import Schema
@@ -55,8 +54,11 @@ class Tool:
     @property
     def definition(self) -> JSONObject:
         """In OpenAI's form. It says nothing of how the tool runs."""
-        function = {"name": self.name, "description": self.description}
-        return {"type": "function", "function": function | {"parameters": self.parameters.document}}
+        return self.described_by(self.parameters.document)
+
+    def described_by(self, parameters: JSON) -> JSONObject:
+        function = {"name": self.name, "description": self.description, "parameters": parameters}
+        return {"type": "function", "function": function}
 
     @property
     def generation_schema(self) -> JSONObject:
@@ -93,8 +95,3 @@ def set_warnings(tools: Sequence[Tool]) -> list[str]:
     if len(tools) > ADVISED_TOOLS:
         warnings.append(f"{len(tools)} tools: a small model chooses best among 3-{ADVISED_TOOLS}")
     return warnings
-
-
-def unknown_tool(name: str, tools: Sequence[Tool]) -> OamError:
-    names = ", ".join(tool.name for tool in tools) or "none"
-    return OamError("usage", f"there is no tool named {name!r}; the tools are: {names}")

@@ -53,5 +53,5 @@ def quantize(source: Path, target: Path, quantization: str) -> None:
     params.nthread = thread_count()
     take_error()
     paths = os.fsencode(source), os.fsencode(target)
-    if llama_cpp.llama_model_quantize(*paths, ctypes.byref(params)):  # type: ignore[arg-type]
+    if llama_cpp.llama_model_quantize(*paths, ctypes.byref(params)):
         raise OSError(take_error())

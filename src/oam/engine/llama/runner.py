@@ -25,7 +25,9 @@ class LlamaRunner:
         self.can_rewind = weights.can_rewind
         self._weights = weights
         self._threads = thread_count()
-        self._width = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(weights.handle))  # type: ignore[arg-type]
+        self._width = llama_cpp.llama_vocab_n_tokens(
+            llama_cpp.llama_model_get_vocab(weights.handle)
+        )
         self._cells = 0
         self._context: Any = None
         self._batch: Any = None
@@ -34,7 +36,7 @@ class LlamaRunner:
     def reserve(self, cells: int) -> None:
         if cells <= self._cells:
             return
-        kept = self._read(_WHOLE_CONTEXT) if self._context else None
+        kept = self.save(_WHOLE_CONTEXT) if self._context else None
         wanted = max(cells + _CELL_STEP, self._cells * 3 // 2)
         self.close()
         self._open(-(-wanted // _CELL_STEP) * _CELL_STEP)
@@ -72,7 +74,7 @@ class LlamaRunner:
             for position.value, token in enumerate(span.tokens, span.start):
                 index = llama_cpp.llama_batch_ext_add_token(batch, span.slot, token)
                 assert index >= 0
-                llama_cpp.llama_batch_ext_set_pos(batch, index, ctypes.byref(position))  # type: ignore[arg-type]
+                llama_cpp.llama_batch_ext_set_pos(batch, index, ctypes.byref(position))
                 if position.value in span.rows:
                     llama_cpp.llama_batch_ext_set_output_logits(batch, index, True)
                     wanted[-1][position.value] = index
@@ -83,7 +85,7 @@ class LlamaRunner:
 
     def _logits(self, index: int) -> Logits:
         row = llama_cpp.llama_get_logits_ith(self._context, index)
-        return np.ctypeslib.as_array(row, (self._width,))  # type: ignore[type-var,no-any-return]
+        return np.ctypeslib.as_array(row, (self._width,))
 
     def truncate(self, slot: int, length: int) -> None:
         if self._context:
@@ -94,15 +96,13 @@ class LlamaRunner:
         llama_cpp.llama_memory_seq_cp(self._memory, source, target, 0, length)
 
     def save(self, slot: int) -> State:
-        return self._read(slot)
-
-    def _read(self, slot: int) -> State:
         state = np.empty(llama_cpp.llama_state_seq_get_size(self._context, slot), np.uint8)
         size = llama_cpp.llama_state_seq_get_data(self._context, _address(state), state.size, slot)
         return state[:size]
 
     def restore(self, slot: int, state: State) -> bool:
-        return llama_cpp.llama_state_seq_set_data(self._context, _address(state), state.size, slot) > 0
+        read = llama_cpp.llama_state_seq_set_data(self._context, _address(state), state.size, slot)
+        return bool(read)
 
     def close(self) -> None:
         if self._context:

@@ -42,15 +42,8 @@ class Weights:
         if size < 0:
             return None
         text = ctypes.create_string_buffer(size + 1)
-        llama_cpp.llama_model_meta_val_str(self.handle, key.encode(), text, size + 1)  # type: ignore[arg-type]
+        llama_cpp.llama_model_meta_val_str(self.handle, key.encode(), text, size + 1)
         return text.value.decode(errors="replace")
-
-    @property
-    def languages(self) -> tuple[str, ...]:
-        key = b"general.languages"
-        indexes = range(llama_cpp.llama_model_meta_arr_n(self.handle, key))
-        found = (llama_cpp.llama_model_meta_arr_str(self.handle, key, i) for i in indexes)
-        return tuple(dict.fromkeys(code.decode(errors="replace") for code in found if code))
 
     @property
     def trained_context(self) -> int | None:
@@ -79,13 +72,15 @@ class Weights:
         buffer = ctypes.create_string_buffer(_MAX_PIECE_BYTES)
         pieces, special, trims_after = [], [], []
         for token in range(size):
-            length = llama_cpp.llama_token_to_piece(vocab, token, buffer, len(buffer), 0, True)  # type: ignore[arg-type]
+            length = llama_cpp.llama_token_to_piece(vocab, token, buffer, len(buffer), 0, True)
             piece = ctypes.string_at(buffer, max(length, 0))
             pieces.append(piece)
             attributes = llama_cpp.llama_vocab_get_attr(vocab, token)
             if attributes == llama_cpp.LLAMA_TOKEN_ATTR_NORMAL:
                 continue
-            if attributes & (llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN):
+            if attributes & (
+                llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
+            ):
                 special.append(token)
             elif attributes & llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED:
                 special += [token] if piece[:1] + piece[-1:] in (b"<>", b"[]") else []

@@ -1,0 +1,3 @@
+from oam.cli.main import main
+
+main()

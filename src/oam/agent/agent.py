@@ -1,0 +1,181 @@
+"""A conversation with a model and its tools: the library's front door."""
+
+import copy
+import os
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from contextlib import aclosing
+from pathlib import Path
+from typing import Any, TypeVar, Unpack, overload
+
+from oam.agent.blocking import Stream
+from oam.agent.loop import TurnLoop
+from oam.agent.options import OptionChanges, changed
+from oam.agent.policy import checked_choice
+from oam.core.calls import ToolOutput, well_formed
+from oam.core.errors import OamError
+from oam.core.events import Completed, Event, Paused
+from oam.core.json import JSONObject, Place
+from oam.core.transcript import Entry, Prompt
+from oam.core.turn import Options, Turn
+from oam.models.choice import open_model
+from oam.models.model import Model
+from oam.schema.python_types import as_schema
+from oam.schema.schema import Schema
+from oam.tools.definitions import parse_definition
+from oam.tools.function import function_tool
+from oam.tools.tool import Tool, checked_set
+from oam.wire.conversation import Conversation, read_conversation, write_conversation
+
+T = TypeVar("T")
+ToolLike = Tool | JSONObject | Callable[..., Any]
+
+
+class Agent:
+    """Holds one conversation. A turn that fails or is cancelled leaves it as it was.
+
+    `tools` are typed Python functions, `Tool`s, or definitions as in a tools file.
+    `model` is a name as for `--model`, or an open model. `history` is a file that `save` or
+    `oam respond` wrote; `instructions` and `tools`, if given, replace the ones in it.
+    `options` are the defaults for every turn.
+    """
+
+    def __init__(
+        self,
+        instructions: str | None = None,
+        *,
+        tools: Iterable[ToolLike] | None = None,
+        model: str | os.PathLike[str] | Model | None = None,
+        history: str | os.PathLike[str] | Conversation | None = None,
+        **options: Unpack[OptionChanges],
+    ) -> None:
+        self.options = changed(Options(), options)
+        if isinstance(history, str | os.PathLike):
+            history = read_conversation(Path(history))
+        self.conversation = history or Conversation()
+        if instructions is not None or tools is not None:
+            self.conversation = self.conversation.reconfigured(
+                instructions, None if tools is None else checked_set(map(_as_tool, tools))
+            )
+        is_name = model is None or isinstance(model, str | os.PathLike)
+        self.model: Model = open_model(model) if is_name else model  # type: ignore[arg-type,assignment]
+        self._is_busy = False
+
+    @overload
+    async def respond(
+        self, prompt: str, *, schema: None = None, **options: Unpack[OptionChanges]
+    ) -> Completed[str] | Paused: ...
+    @overload
+    async def respond(
+        self, prompt: str, *, schema: type[T], **options: Unpack[OptionChanges]
+    ) -> Completed[T] | Paused: ...
+    @overload
+    async def respond(
+        self, prompt: str, *, schema: object, **options: Unpack[OptionChanges]
+    ) -> Completed[Any] | Paused: ...
+    async def respond(
+        self, prompt: str, *, schema: object = None, **options: Unpack[OptionChanges]
+    ) -> Completed[Any] | Paused:
+        """Run one turn. `schema` is a JSON Schema, or a type such as a dataclass or model."""
+        return await _outcome(self.stream(prompt, schema=schema, **options))
+
+    @overload
+    def respond_sync(
+        self, prompt: str, *, schema: None = None, **options: Unpack[OptionChanges]
+    ) -> Completed[str] | Paused: ...
+    @overload
+    def respond_sync(
+        self, prompt: str, *, schema: type[T], **options: Unpack[OptionChanges]
+    ) -> Completed[T] | Paused: ...
+    @overload
+    def respond_sync(
+        self, prompt: str, *, schema: object, **options: Unpack[OptionChanges]
+    ) -> Completed[Any] | Paused: ...
+    def respond_sync(
+        self, prompt: str, *, schema: object = None, **options: Unpack[OptionChanges]
+    ) -> Completed[Any] | Paused:
+        """As `respond`, but blocks."""
+        return _last(self.stream(prompt, schema=schema, **options))
+
+    async def resume(
+        self, outputs: Mapping[str, object], **options: Unpack[OptionChanges]
+    ) -> Completed[Any] | Paused:
+        """Go on with a paused turn. `outputs` maps each call's id to a value or an exception."""
+        return await _outcome(self.stream_resume(outputs, **options))
+
+    def resume_sync(
+        self, outputs: Mapping[str, object], **options: Unpack[OptionChanges]
+    ) -> Completed[Any] | Paused:
+        """As `resume`, but blocks."""
+        return _last(self.stream_resume(outputs, **options))
+
+    def stream(
+        self, prompt: str, *, schema: object = None, **options: Unpack[OptionChanges]
+    ) -> Stream[Event]:
+        """As `respond`, but event by event. The last one is `Completed` or `Paused`."""
+        self.conversation.check_not_paused()
+        settings = changed(self.options, options)
+        choice = checked_choice(settings.tool_choice, self.conversation.tools)
+        checked = None if schema is None else as_schema(schema)
+        entries: list[Entry] = [Prompt(well_formed(prompt), checked.shape if checked else None)]
+        turn = Turn(entries=entries, options=changed(settings, {"tool_choice": choice}))
+        return Stream(self._run(turn, checked, {}))
+
+    def stream_resume(
+        self,
+        outputs: Mapping[str, object],
+        *,
+        schema: object = None,
+        **options: Unpack[OptionChanges],
+    ) -> Stream[Event]:
+        """As `resume`, but event by event. `schema` and `options` replace the turn's own."""
+        turn = copy.deepcopy(self.conversation.check_outputs(outputs))
+        turn.options = changed(turn.options, options)
+        if "tool_choice" in options:
+            checked_choice(turn.options.tool_choice, self.conversation.tools)
+        checked = self.conversation.schema if schema is None else as_schema(schema)
+        given = {call_id: ToolOutput.from_python(value) for call_id, value in outputs.items()}
+        return Stream(self._run(turn, checked, given))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the conversation, a paused turn included. How the tools run is not written."""
+        write_conversation(self.conversation, Path(path), self.model.info)
+
+    async def _run(
+        self, turn: Turn, schema: Schema[Any] | None, outputs: Mapping[str, ToolOutput]
+    ) -> AsyncGenerator[Event, None]:
+        if self._is_busy:
+            raise OamError("busy", "this agent is in the middle of a turn; use one agent for each")
+        before = self.conversation
+        loop = TurnLoop(
+            self.model, before.instructions.text, before.tools, before.history, turn, schema
+        )
+        self._is_busy = True
+        try:
+            async with aclosing(loop.run(outputs)) as events:
+                async for event in events:
+                    if isinstance(event, Completed | Paused):
+                        outcome = event
+                    else:
+                        yield event
+            self.conversation = before.after(turn, schema)
+        finally:
+            self._is_busy = False
+        yield outcome
+
+
+def _as_tool(tool: ToolLike) -> Tool:
+    if isinstance(tool, Tool):
+        return tool
+    if isinstance(tool, dict):
+        return parse_definition(tool, Place("tools"), Path.cwd())
+    return function_tool(tool)
+
+
+async def _outcome(stream: Stream[Event]) -> Completed[Any] | Paused:
+    async with stream:
+        return _last([event async for event in stream if isinstance(event, Completed | Paused)])
+
+
+def _last(events: Iterable[Event]) -> Completed[Any] | Paused:
+    (outcome,) = (event for event in events if isinstance(event, Completed | Paused))
+    return outcome

@@ -1,0 +1,65 @@
+"""Lets code without an event loop, or inside someone else's, wait for a turn."""
+
+import asyncio
+import functools
+import sys
+import threading
+from collections.abc import AsyncGenerator, Iterator
+from concurrent.futures import Future
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Stream(Generic[T]):
+    """Events, for `for` or `async for`. Leaving the loop early cancels the turn.
+
+    Under `async for`, Python does that only some time later; `async with` does it on the spot.
+    """
+
+    def __init__(self, events: AsyncGenerator[T, None]) -> None:
+        self._events = events
+
+    def __aiter__(self) -> AsyncGenerator[T, None]:
+        return self._events
+
+    async def __aenter__(self) -> "Stream[T]":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._events.aclose()
+
+    def __iter__(self) -> Iterator[T]:
+        loop = _background_loop()
+        tasks: list[asyncio.Task[object] | None] = [None]
+
+        async def advance() -> list[T]:
+            tasks[0] = asyncio.current_task()
+            async for event in self._events:
+                return [event]
+            return []
+
+        async def close() -> None:
+            if task := tasks[0]:
+                task.cancel()
+                await asyncio.wait([task])
+            await self._events.aclose()
+
+        try:
+            while events := asyncio.run_coroutine_threadsafe(advance(), loop).result():
+                yield events[0]
+        finally:
+            closed: Future[None] = asyncio.run_coroutine_threadsafe(close(), loop)
+            if not sys.is_finalizing() and threading.current_thread().name != _THREAD:
+                closed.result()  # after Ctrl-C too, no tool is left running
+
+
+_THREAD = "oam-loop"
+
+
+@functools.cache
+def _background_loop() -> asyncio.AbstractEventLoop:
+    """One for the process, so that an async tool meets the same loop on every call."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
+    return loop

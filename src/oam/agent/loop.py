@@ -1,0 +1,178 @@
+"""The tool loop."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
+from typing import Any
+
+from msgspec.structs import replace
+
+from oam.agent.answer import AnswerStream, Rejected
+from oam.agent.policy import steer
+from oam.agent.rounds import complete, run_round
+from oam.agent.trimming import entries_to_hide
+from oam.core.calls import ToolOutput
+from oam.core.errors import CutOff, OamError
+from oam.core.events import Completed, Event, ModelStep, Paused, StepRecord
+from oam.core.transcript import Answer, Calls, Entry, Output
+from oam.core.turn import Round, Turn
+from oam.formats.step import Step
+from oam.models.model import Model, StepEnd, cut_off_error
+from oam.schema.schema import Schema
+from oam.tools.tool import RESPOND_DIRECTLY, Tool
+
+RETRY_SECONDS = 0.3
+_LONGEST_RATE_LIMIT_SECONDS = 5
+_MAX_REFUSED_ROUNDS = 3
+
+
+class TurnLoop:
+    """Runs `turn` until it completes or pauses, changing it as it goes."""
+
+    def __init__(
+        self,
+        model: Model,
+        instructions: str,
+        tools: Sequence[Tool],
+        history: Sequence[Entry],
+        turn: Turn,
+        schema: Schema[Any] | None,
+    ) -> None:
+        self._model = model
+        self._instructions = instructions
+        self._tools = () if turn.options.tool_choice == "none" else tools
+        self._history = history
+        self._turn = turn
+        self._schema = schema
+        said = [entry.text for entry in turn.entries if isinstance(entry, Answer)]
+        self._answer = AnswerStream(schema, said)
+        self._rejection: str | None = None
+
+    async def run(self, outputs: Mapping[str, ToolOutput]) -> AsyncGenerator[Event, None]:
+        """`outputs` answer a paused turn's pending calls. The last event is the outcome."""
+        turn = self._turn
+        if turn.round:
+            for call in turn.round.pending:
+                yield complete(turn, call, outputs[call.id])
+            self._close_round()
+        for attempt in range(1, turn.options.max_attempts + 1):
+            try:
+                async with aclosing(
+                    self._attempt(first_index=len(turn.steps) * (attempt == 1))
+                ) as events:
+                    async for event in events:
+                        yield event
+                return
+            except OamError as error:
+                delay = _retry_delay(error, attempt)
+                if delay is None or turn.records or attempt == turn.options.max_attempts:
+                    raise
+                self._rejection = error.reason if isinstance(error, Rejected) else None
+            self._answer.discard()
+            turn.rounds_used = 0
+            await asyncio.sleep(delay)
+
+    async def _attempt(self, first_index: int) -> AsyncGenerator[Event, None]:
+        turn, answer = self._turn, self._answer
+        index, declined, refused_rounds = first_index, False, 0
+        while True:
+            step, record = await self._plan(index, declined=declined)
+            index += 1
+            turn.steps.append(record)
+            yield ModelStep(record)
+
+            end = StepEnd()
+            answer.begin_step()
+            async with aclosing(self._model.step(step)) as items:
+                async for item in items:
+                    if isinstance(item, StepEnd):
+                        end = item
+                    elif event := answer.add(item):
+                        yield event
+            turn.usage += end.usage
+            if not end.calls:
+                outcome = self._complete(step, end)
+                if reset := answer.pending_reset():
+                    yield reset
+                yield outcome
+                return
+
+            turn.rounds_used += 1
+            refused_rounds += step.mode == "disallowed"
+            if refused_rounds > _MAX_REFUSED_ROUNDS:
+                raise OamError("generation_failed", "the model goes on calling tools that are off")
+            calls = tuple(call for call in end.calls if call.name != RESPOND_DIRECTLY)
+            if not calls:
+                declined = True
+                continue
+            if answer.step_text and not self._schema:
+                turn.entries.append(Answer(answer.step_text))
+            turn.entries.append(Calls(calls))
+            turn.round = Round(calls)
+            async with aclosing(run_round(turn, self._tools if step.enabled else ())) as events:
+                async for progress in events:
+                    yield progress
+            if turn.round.pending:
+                yield Paused(calls=turn.round.pending, text=answer.text, usage=turn.usage)
+                return
+            self._close_round()
+
+    async def _plan(self, index: int, *, declined: bool) -> tuple[Step, StepRecord]:
+        turn, options = self._turn, self._turn.options
+        mode, enabled = steer(turn, self._tools, declined=declined)
+        step = Step(
+            instructions=self._instructions,
+            entries=[*self._history, *turn.entries],
+            tools=self._tools,
+            enabled=enabled,
+            mode=mode,
+            may_decline=mode == "required" and options.tool_choice == "explicit",
+            max_calls=options.max_tool_calls - turn.calls_used,
+            schema=self._schema,
+            rejection=self._rejection,
+            sampling=options.sampling,
+            max_tokens=options.max_tokens,
+        )
+        hidden = 0
+        if options.trim_history:
+            reserved = options.reserved_response_tokens
+            hidden = await entries_to_hide(self._model, step, self._history, reserved)
+        names = tuple(tool.name for tool in enabled)
+        record = StepRecord(index, turn.rounds_used, mode, names, hidden)
+        return replace(step, entries=step.entries[hidden:]), record
+
+    def _close_round(self) -> None:
+        turn = self._turn
+        assert turn.round
+        outputs = turn.round.outputs
+        turn.entries += [Output(c.id, c.name, outputs[c.id].text) for c in turn.round.calls]
+        turn.round = None
+
+    def _complete(self, step: Step, end: StepEnd) -> Completed[Any]:
+        turn, answer = self._turn, self._answer
+        if not self._schema:
+            text = value = answer.text
+            turn.entries.append(Answer(answer.step_text))
+        elif end.cut_off:
+            raise cut_off_error("the structured answer", step, end.usage.output_tokens)
+        else:
+            text, value = answer.structured()
+            turn.entries.append(Answer(text, structured=True))
+        return Completed(
+            text=text,
+            value=value,
+            structured=self._schema is not None,
+            truncated=end.cut_off,
+            tool_calls=tuple(turn.records),
+            steps=tuple(turn.steps),
+            usage=turn.usage,
+        )
+
+
+def _retry_delay(error: OamError, attempt: int) -> float | None:
+    """None if another attempt cannot help."""
+    delay: float = RETRY_SECONDS * 2 ** (attempt - 1)
+    if error.code == "rate_limited":
+        reset = error.retry_after_seconds or 0
+        return max(delay, reset) if reset < _LONGEST_RATE_LIMIT_SECONDS else None
+    return delay if error.code == "generation_failed" and not isinstance(error, CutOff) else None

@@ -1,0 +1,38 @@
+"""A turn's options as keyword arguments."""
+
+from typing import TypedDict
+
+import msgspec
+from msgspec.structs import asdict, fields
+
+from oam.core.errors import OamError
+from oam.core.turn import Options
+
+
+class OptionChanges(TypedDict, total=False):
+    tool_choice: str
+    max_tool_rounds: int
+    max_tool_calls: int
+    max_tokens: int | None
+    temperature: float | None
+    top_p: float | None
+    top_k: int | None
+    seed: int | None
+    trim_history: bool
+    reserved_response_tokens: int
+    max_attempts: int
+
+
+_TYPES = {field.name: field.type for field in fields(Options)}
+
+
+def changed(options: Options, changes: OptionChanges) -> Options:
+    values = asdict(options)
+    for name, value in changes.items():
+        if name not in _TYPES:
+            raise TypeError(f"unknown option {name!r}; the options are {', '.join(_TYPES)}")
+        try:
+            values[name] = msgspec.convert(value, _TYPES[name])
+        except msgspec.ValidationError as error:
+            raise OamError("usage", f"{name}={value!r}: {error}") from None
+    return Options(**values)

@@ -1,0 +1,38 @@
+"""How the next step is steered. Plain decisions that need no model."""
+
+from collections.abc import Sequence
+
+from oam.core.errors import OamError
+from oam.core.events import ToolCallingMode
+from oam.core.turn import CHOICES, Turn
+from oam.tools.tool import Tool
+
+
+def checked_choice(choice: str, tools: Sequence[Tool]) -> str:
+    names = [tool.name for tool in tools]
+    if choice == "any" and choice not in names:
+        choice = "required"
+    if choice == "required" and not tools:
+        raise OamError("usage", "the tool choice 'required' needs at least one tool")
+    if choice not in (*CHOICES, *names):
+        raise OamError(
+            "usage",
+            f"the tool choice {choice!r} is neither {', '.join(CHOICES)} nor a tool's name"
+            f" (tools: {', '.join(names) or 'none'})",
+        )
+    return choice
+
+
+def steer(
+    turn: Turn, tools: Sequence[Tool], *, declined: bool
+) -> tuple[ToolCallingMode, Sequence[Tool]]:
+    """The mode, and the tools that may be called. Forcing binds the first step only."""
+    options, choice = turn.options, turn.options.tool_choice
+    is_spent = (
+        turn.rounds_used >= options.max_tool_rounds or turn.calls_used >= options.max_tool_calls
+    )
+    if choice == "none" or not tools or is_spent or declined:
+        return "disallowed", ()
+    if turn.rounds_used or choice == "auto":
+        return "allowed", tools
+    return "required", tools if choice in CHOICES else [t for t in tools if t.name == choice]

@@ -1,0 +1,47 @@
+"""All that `from oam import …` offers."""
+
+from oam.agent.agent import Agent
+from oam.core.calls import ToolCall, ToolOutput, ToolRecord
+from oam.core.errors import OamError
+from oam.core.events import (
+    Completed,
+    Event,
+    ModelStep,
+    Partial,
+    Paused,
+    StepRecord,
+    Text,
+    ToolCallCompleted,
+    ToolCallStarted,
+    Usage,
+)
+from oam.models.choice import open_model
+from oam.models.model import Model
+from oam.models.scripted import ScriptedModel
+from oam.tools.definitions import load_tools
+from oam.tools.function import function_tool
+from oam.tools.tool import Tool
+
+__all__ = [
+    "Agent",
+    "Completed",
+    "Event",
+    "Model",
+    "ModelStep",
+    "OamError",
+    "Partial",
+    "Paused",
+    "ScriptedModel",
+    "StepRecord",
+    "Text",
+    "Tool",
+    "ToolCall",
+    "ToolCallCompleted",
+    "ToolCallStarted",
+    "ToolOutput",
+    "ToolRecord",
+    "Usage",
+    "function_tool",
+    "load_tools",
+    "open_model",
+]

@@ -1,0 +1,149 @@
+"""The three forms in which a turn is printed: text, one JSON object, and JSON lines."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from oam.cli.terminal import is_terminal, note, write
+from oam.core.errors import OamError
+from oam.core.events import (
+    Completed,
+    ModelStep,
+    Paused,
+    Progress,
+    Text,
+    ToolCallCompleted,
+    ToolCallStarted,
+)
+from oam.core.json import JSONObject, dumps, indented, loads, spaced
+from oam.wire.results import completed_json, error_json, paused_json
+
+_PREVIEW_CHARS = 200
+_TRUNCATED = "the answer was cut off at the token limit"
+
+
+class Printer:
+    """Prints `--json`. Until the turn has succeeded, stderr is kept for the one error object."""
+
+    def __init__(self, *, verbose: bool) -> None:
+        self._verbose = verbose
+        self._warnings: list[str] = []
+        self._notices: list[str] = []
+
+    def warn(self, warnings: Sequence[str]) -> None:
+        """Advice on the tools or the schema."""
+        self._warnings += warnings
+
+    def notice(self, text: str) -> None:
+        """Something that the user must not miss."""
+        self._warnings.append(text)
+        self._notices.append(text)
+
+    def progress(self, event: Progress) -> None:
+        if self._verbose:
+            _trace(event)
+
+    def fail(self, error: OamError) -> None:
+        """The error itself is reported by the caller."""
+
+    def finish(self, outcome: Completed[Any] | Paused, transcript: str | None) -> None:
+        document = paused_json(outcome) if isinstance(outcome, Paused) else completed_json(outcome)
+        document |= {"transcript": transcript} if transcript else {}
+        document |= {"warnings": self._warnings} if self._warnings else {}
+        self._print(outcome, document)
+        if isinstance(outcome, Completed):
+            self._notices += [_TRUNCATED] if outcome.truncated else []
+            if hidden := max(step.trimmed_entries for step in outcome.steps):
+                self._notices.append(
+                    f"the {hidden} oldest entries were hidden to fit the context window"
+                )
+        for text in self._notices:
+            note(f"Note: {text}")
+        if self._verbose:
+            usage = outcome.usage
+            cached = f"{usage.cached_input_tokens} cached"
+            note(f"Tokens: {usage.input_tokens} in ({cached}), {usage.output_tokens} out")
+
+    def _print(self, outcome: Completed[Any] | Paused, document: JSONObject) -> None:
+        write(dumps(document))
+
+
+class EventPrinter(Printer):
+    def progress(self, event: Progress) -> None:
+        super().progress(event)
+        write(dumps(event))
+
+    def fail(self, error: OamError) -> None:
+        write(dumps({"type": "error"} | error_json(error)))
+
+    def _print(self, outcome: Completed[Any] | Paused, document: JSONObject) -> None:
+        if isinstance(outcome, Paused):
+            write(dumps({"type": "tool_calls"} | document))
+        else:
+            write(dumps({"type": "completed", "response": document}))
+
+
+class TextPrinter(Printer):
+    def __init__(self, *, verbose: bool, streams: bool) -> None:
+        super().__init__(verbose=verbose)
+        self.streams = streams
+        self._is_watched = verbose or is_terminal(sys.stderr)
+        self._printed = ""
+        self._is_mid_line = False
+
+    def warn(self, warnings: Sequence[str]) -> None:
+        super().warn(warnings)
+        for warning in warnings if self._is_watched else ():
+            note(f"Warning: {warning}")
+
+    def progress(self, event: Progress) -> None:
+        if isinstance(event, Text):
+            if self.streams:
+                self._show(event.text)
+        elif self._verbose or (self._is_watched and not isinstance(event, ModelStep)):
+            if is_terminal(sys.stdout):
+                self._end_line()
+            _trace(event)
+
+    def fail(self, error: OamError) -> None:
+        self._end_line()
+
+    def _print(self, outcome: Completed[Any] | Paused, document: JSONObject) -> None:
+        if isinstance(outcome, Paused):
+            self._end_line()
+            write(dumps(document))
+        else:
+            self._show(indented(loads(outcome.text)) if outcome.structured else outcome.text)
+            self._end_line()
+
+    def _show(self, text: str) -> None:
+        if not text.startswith(self._printed):  # what is printed cannot be taken back
+            self._end_line()
+            note("Note: the model failed part-way; its answer starts again")
+            self._printed = ""
+        if fresh := text.removeprefix(self._printed):
+            write(fresh, end="")
+            self._printed, self._is_mid_line = text, not fresh.endswith("\n")
+
+    def _end_line(self) -> None:
+        if self._is_mid_line:
+            self._is_mid_line = False
+            write("")
+
+
+def _trace(event: Progress) -> None:
+    match event:
+        case ModelStep(step=step):
+            tools = f": {', '.join(step.enabled_tools)}" if step.enabled_tools else ""
+            note(f"Step {step.index} (tools {step.tool_calling_mode}{tools})")
+        case ToolCallStarted(call=call):
+            note(f"→ {call.name} {_preview(call.arguments)}")
+        case ToolCallCompleted(record=record):
+            mark = "✗" if record.is_error else "←"
+            seconds = f"({record.duration_seconds:g} s)"
+            note(f"{mark} {record.call.name} {_preview(record.output)} {seconds}")
+
+
+def _preview(value: object) -> str:
+    text = " ".join((value if isinstance(value, str) else spaced(value)).split())
+    return text if len(text) <= _PREVIEW_CHARS else text[:_PREVIEW_CHARS] + "…"

@@ -1,0 +1,58 @@
+"""A turn as plain data, so that one process can pause it and another go on with it."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from oam.core.calls import ToolCall, ToolOutput, ToolRecord
+from oam.core.events import StepRecord, Usage
+from oam.core.sampling import Sampling
+from oam.core.transcript import Entry
+
+Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(ge=1)]
+CHOICES = ("auto", "none", "required", "explicit")
+
+
+class Options(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
+    tool_choice: str = "auto"
+    """One of `CHOICES`, or a tool's name."""
+    max_tool_rounds: Count = 4
+    max_tool_calls: Count = 12
+    max_tokens: Positive | None = None
+    """For each step."""
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    top_k: Positive | None = None
+    seed: int | None = None
+    trim_history: bool = True
+    reserved_response_tokens: Count = 1024
+    max_attempts: Positive = 2
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self.temperature, self.top_p, self.top_k, self.seed)
+
+
+class Round(Struct):
+    """One step's calls, in the model's order, and the outputs that have come so far."""
+
+    calls: tuple[ToolCall, ...]
+    outputs: dict[str, ToolOutput] = {}
+
+    @property
+    def pending(self) -> tuple[ToolCall, ...]:
+        return tuple(call for call in self.calls if call.id not in self.outputs)
+
+
+class Turn(Struct, kw_only=True):
+    entries: list[Entry]
+    """From the prompt on."""
+    options: Options
+    rounds_used: int = 0
+    calls_used: int = 0
+    round: Round | None = None
+    """The round that is running, or that the turn is paused in."""
+    records: list[ToolRecord] = []
+    steps: list[StepRecord] = []
+    usage: Usage = Usage()

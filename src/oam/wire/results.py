@@ -1,0 +1,47 @@
+"""Outcomes, tools and errors as the JSON that the command line prints."""
+
+from typing import Any
+
+from oam.core.calls import well_formed
+from oam.core.errors import OamError
+from oam.core.events import Completed, Paused, Usage
+from oam.core.json import JSONObject, loads
+from oam.tools.command import Command
+from oam.tools.tool import Tool
+
+
+def completed_json(outcome: Completed[Any]) -> JSONObject:
+    document: JSONObject = {"status": "completed", "text": outcome.text}
+    if outcome.structured:
+        document["structured"] = loads(outcome.text)
+    if outcome.truncated:
+        document["truncated"] = True
+    usage = usage_json(outcome.usage)
+    return document | {"toolCalls": outcome.tool_calls, "usage": usage, "steps": outcome.steps}
+
+
+def paused_json(outcome: Paused) -> JSONObject:
+    return {"status": "tool_calls", "calls": outcome.calls}
+
+
+def usage_json(usage: Usage) -> JSONObject:
+    return {
+        "inputTokens": usage.input_tokens,
+        "cachedInputTokens": usage.cached_input_tokens,
+        "outputTokens": usage.output_tokens,
+        "totalTokens": usage.total_tokens,
+    }
+
+
+def tool_json(tool: Tool) -> JSONObject:
+    document: JSONObject = {"name": tool.name, "execution": "external"}
+    if isinstance(tool.run, Command):
+        document |= {"execution": "command", "command": tool.run.argv}
+        document |= {"cwd": tool.run.cwd} if tool.run.cwd else {}
+        seconds = float(tool.run.timeout_seconds)
+        document["timeoutSeconds"] = int(seconds) if seconds.is_integer() else seconds
+    return document | {"warnings": tool.warnings, "generationSchema": tool.generation_schema}
+
+
+def error_json(error: OamError) -> JSONObject:
+    return {"error": {"code": error.code, "message": well_formed(error.message)}}
