@@ -55,6 +55,8 @@ class ScriptedModel:
         if isinstance(script, dict):
             if not script.keys().isdisjoint(_KINDS):
                 raise place.error("this is a single step; put it in an array")
+            if script.keys().isdisjoint(("steps", "fallback")):
+                raise place.error('expected an array of steps, or an object with "steps"')
             whole, steps_place = place.convert(script, _Script), place.at("steps")
         else:
             whole = _Script(place.convert(script, list[JSONObject]))

@@ -1,0 +1,41 @@
+import os
+
+import pytest
+from hypothesis import settings
+from support import downloads
+from support.command import Oam
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_folders(tmp_path_factory):
+    """No test reads or writes the user's own models, cache or state."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("OAM_")]:
+            patch.delenv(name)
+        patch.setenv("OAM_MODELS_DIR", str(downloads.FOLDER / "models"))
+        patch.setenv("OAM_CACHE_DIR", str(home / "cache"))
+        patch.setenv("OAM_STATE_DIR", str(home / "state"))
+        yield
+
+
+@pytest.fixture
+def oam(tmp_path):
+    return Oam(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def smol_path(own_folders):
+    return downloads.smol_path()
+
+
+@pytest.fixture(scope="session")
+def smol(smol_path):
+    from oam import open_model
+
+    model = open_model(downloads.SMOL)
+    yield model
+    model.close()

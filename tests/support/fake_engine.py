@@ -1,0 +1,132 @@
+"""The real engine over a runner whose logits are an exact function of the tokens before them."""
+
+import re
+import zlib
+from contextlib import contextmanager
+
+import numpy as np
+
+from oam.engine.engine import Engine
+from oam.engine.pass_costs import PassCosts
+from oam.engine.prefix_cache import PrefixCache
+from oam.engine.prefix_store import MemoryStore
+from oam.engine.request import Techniques
+from oam.engine.runner import BATCH_TOKENS, MAX_ROWS
+from oam.engine.vocabulary import Vocabulary
+from oam.formats.prompt import PromptWriter
+from oam.models.local import LocalModel
+from oam.models.model import ModelInfo
+
+WORDS = [b'{"', b'":', b' "', b'",', b'"}', b"name", b"arguments", b" the", b"north", b"gate"]
+MARKERS = [b"<|im_end|>", b"<|im_start|>", b"<tool_call>", b"</tool_call>", b"<think>"]
+END = 256 + len(WORDS)
+STEPPED_COSTS = PassCosts((32, 48, 66, 53, 80, 95, 110, 91), 2)
+
+
+def vocabulary(*, call_tokens=False):
+    pieces = [bytes([byte]) for byte in range(256)] + WORDS + MARKERS[: None if call_tokens else 2]
+    ids = {piece: index for index, piece in enumerate(pieces)}
+    longest_first = re.compile(b"|".join([*map(re.escape, WORDS), b"."]), re.DOTALL)
+    return Vocabulary(
+        pieces,
+        lambda text: [ids[piece] for piece in longest_first.findall(text)],
+        special=set(range(END, len(pieces))),
+        ends=[END],
+    )
+
+
+def copying(tokens, width):
+    """Noise that leans to printable text, and to what followed the same token before."""
+    random = np.random.default_rng(zlib.crc32(np.array(tokens).tobytes()))
+    logits = random.normal(0, 3, width).astype(np.float32)
+    logits[:32] -= 20
+    logits[127:256] -= 20
+    if tokens[-1] in tokens[:-1]:
+        logits[tokens[len(tokens) - 1 - tokens[-2::-1].index(tokens[-1])]] += 9
+    return logits
+
+
+def intending(words, *texts):
+    """A model that writes the first of `texts` that it is allowed to, and then ends."""
+    goals = [words.encode_prompt(text) + [END] for text in texts]
+    header = b"<|im_start|>assistant\n"
+
+    def logits(tokens, width):
+        written = b"".join(words.pieces[token] for token in tokens).rpartition(header)[2]
+        row = np.zeros(width, np.float32)
+        row[END] = 1
+        for rank, goal in reversed([*enumerate(goals)]):
+            rest = b"".join(words.pieces[token] for token in goal)
+            if rest.startswith(written):
+                for token, piece in enumerate(words.pieces):
+                    if rest[len(written) :].startswith(piece):
+                        row[token] = 60 - 10 * rank + len(piece) / 100
+        return row
+
+    return logits
+
+
+class FakeRunner:
+    """Fails on whatever llama.cpp would refuse."""
+
+    def __init__(self, width, logits=copying, slots=4, can_rewind=True):
+        self.slots, self.can_rewind = slots, can_rewind
+        self.width, self.logits = width, logits
+        self.passes = []
+        self.close()
+
+    def close(self):
+        self.held = [[] for _ in range(self.slots)]
+        self.cells = 0
+
+    def reserve(self, cells):
+        self.cells = max(self.cells, cells)
+
+    def decode(self, spans):
+        assert sum(len(span.tokens) for span in spans) <= BATCH_TOKENS
+        assert sum(len(span.rows) for span in spans) <= MAX_ROWS
+        self.passes.append(spans)
+        for span in spans:
+            assert span.tokens and span.start == len(self.held[span.slot])
+            self.held[span.slot] += span.tokens
+        assert sum(map(len, self.held)) <= self.cells
+        return [
+            {at: self.logits(self.held[span.slot][: at + 1], self.width) for at in span.rows}
+            for span in spans
+        ]
+
+    def truncate(self, slot, length):
+        assert self.can_rewind or length == 0
+        del self.held[slot][length:]
+
+    def copy(self, source, target, length):
+        assert not self.held[target]
+        self.held[target] = self.held[source][:length]
+
+    def save(self, slot):
+        return np.array(self.held[slot], np.int32).view(np.uint8)
+
+    def restore(self, slot, state):
+        assert not self.held[slot]
+        self.held[slot] = np.frombuffer(state.tobytes(), np.int32).tolist()
+        return True
+
+
+@contextmanager
+def fake_engine(runner, words, *, fast=True, capacity=8192, memory_bytes=10**6, disk=None):
+    cache = PrefixCache(runner, MemoryStore(memory_bytes), disk)
+    costs = STEPPED_COSTS if fast else PassCosts()
+    engine = Engine(runner, words, cache, costs, capacity, Techniques(fast, fast))
+    try:
+        yield engine
+    finally:
+        engine.close()
+
+
+@contextmanager
+def model_that_writes(*texts, template=None, call_tokens=False):
+    words = vocabulary(call_tokens=call_tokens)
+    runner = FakeRunner(len(words.pieces), intending(words, *texts))
+    with fake_engine(runner, words) as engine:
+        writer = PromptWriter(template, words)
+        yield LocalModel(ModelInfo("fake", 8192), engine, words, writer, lambda: None)

@@ -1,0 +1,66 @@
+"""Tiny models of random weights, with real vocabularies and real chat templates."""
+
+import hashlib
+from pathlib import Path
+
+import gguf
+import numpy as np
+from support.downloads import FOLDER, llama_cpp_models
+
+WIDTH, HEADS = 32, 2
+QWEN_MARKERS = ["<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>", "<think>", "</think>"]
+MODELS = {  # architecture, vocabulary, template
+    "qwen3": ("qwen3", "qwen2", "Qwen-Qwen3-0.6B"),
+    "qwen2.5": ("llama", "qwen2", "Qwen-Qwen2.5-7B-Instruct"),
+    "llama3": ("llama", "llama-bpe", "meta-llama-Llama-3.2-3B-Instruct"),
+    "phi": ("llama", "phi-3", "microsoft-Phi-3.5-mini-instruct"),
+    "mistral": ("llama", "llama-spm", "mistralai-Mistral-Nemo-Instruct-2407"),
+    "gemma": ("llama", "gemma-4", "google-gemma-4-31B-it"),
+}
+
+
+def noise_model(name):
+    recipe = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:8]
+    path = FOLDER / f"noise-{name}-{recipe}.gguf"
+    if not path.exists():
+        _write(path.with_suffix(".part"), name)
+        path.with_suffix(".part").rename(path)
+    return path
+
+
+def _write(path, name):
+    architecture, vocabulary, template = MODELS[name]
+    writer = gguf.GGUFWriter(path, architecture)
+    fields = gguf.GGUFReader(llama_cpp_models() / f"ggml-vocab-{vocabulary}.gguf").fields
+    tokenizer = {key: field.contents() for key, field in fields.items() if "tokenizer.ggml" in key}
+    tokens, types = tokenizer["tokenizer.ggml.tokens"], tokenizer["tokenizer.ggml.token_type"]
+    if name == "qwen3":  # Qwen2.5 is left without them, so that markers as plain text are tried too
+        spare = (index for index, text in enumerate(tokens) if text.startswith("[PAD"))
+        for marker, index in zip(QWEN_MARKERS, spare, strict=False):
+            tokens[index], types[index] = marker, gguf.TokenType.USER_DEFINED.value
+    for key, value in tokenizer.items():
+        writer.add_key_value(key, value, *fields[key].types)
+    writer.add_chat_template((llama_cpp_models() / f"{template}.jinja").read_text())
+    writer.add_context_length(8192)
+    writer.add_embedding_length(WIDTH)
+    writer.add_block_count(1)
+    writer.add_feed_forward_length(WIDTH)
+    writer.add_head_count(HEADS)
+    writer.add_head_count_kv(HEADS)
+    writer.add_layer_norm_rms_eps(1e-6)
+
+    random = np.random.default_rng(7)
+    shapes = {"token_embd": (len(tokens), WIDTH), "output": (len(tokens), WIDTH)}
+    for part in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
+        shapes[f"blk.0.{part}"] = (WIDTH, WIDTH)
+    for tensor, shape in shapes.items():
+        writer.add_tensor(f"{tensor}.weight", random.normal(0, 0.2, shape).astype(np.float16))
+    norms = dict.fromkeys(("output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"), WIDTH)
+    if architecture == "qwen3":
+        norms |= dict.fromkeys(("blk.0.attn_q_norm", "blk.0.attn_k_norm"), WIDTH // HEADS)
+    for tensor, size in norms.items():
+        writer.add_tensor(f"{tensor}.weight", np.ones(size, np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
