@@ -117,7 +117,9 @@ def test_tools_and_then_a_schema():
     assert (outcome.value, len(outcome.tool_calls)) == ([True], 1)
 
 
-@pytest.mark.parametrize("failure", [{"error": "generation_failed"}, {"error": "rate_limited"}, {"json": "no"}])
+@pytest.mark.parametrize(
+    "failure", [{"error": "generation_failed"}, {"error": "rate_limited"}, {"json": "no"}]
+)
 def test_a_failed_attempt_is_tried_once_more(failure):
     outcome = agent_of(failure, {"json": 4}).respond_sync("Go", schema=int)
     assert (outcome.value, [step.index for step in outcome.steps]) == (4, [0, 0])
@@ -125,7 +127,9 @@ def test_a_failed_attempt_is_tried_once_more(failure):
         agent_of(failure, failure, {"json": 4}).respond_sync("Go", schema=int)
 
 
-@pytest.mark.parametrize("steps", [[{"error": "refusal"}], [calls("lamp"), {"error": "generation_failed"}]])
+@pytest.mark.parametrize(
+    "steps", [[{"error": "refusal"}], [calls("lamp"), {"error": "generation_failed"}]]
+)
 def test_no_retry_after_a_refusal_or_a_tool_and_the_turn_is_rolled_back(steps):
     agent = agent_of(*steps, DONE)
     with pytest.raises(OamError) as failure:
@@ -198,7 +202,9 @@ def test_leaving_a_stream_early_frees_the_agent():
 
 
 def test_a_paused_turn_survives_a_failed_resume_and_a_save(tmp_path):
-    model = ScriptedModel([calls("ask", "lamp"), {"error": "refusal"}, {"template": "{toolOutputs}"}])
+    model = ScriptedModel(
+        [calls("ask", "lamp"), {"error": "refusal"}, {"template": "{toolOutputs}"}]
+    )
     agent = Agent(tools=[tool("ask"), lamp], model=model)
     (call,) = agent.respond_sync("Go").calls
     with pytest.raises(OamError, match="refusal"):

@@ -29,7 +29,10 @@ def entries(*listed):
         ([{"type": "web_search", "name": "a"}], "$[0].type"),
         ([{"name": "a", "input_schema": {}}], "$[0].input_schema"),
         ([{"name": "a", "parameters": {"type": "string"}}], "$[0].parameters.type"),
-        ([tool("a", properties={"n": {"type": "int"}})], "$[0].function.parameters.properties.n.type"),
+        (
+            [tool("a", properties={"n": {"type": "int"}})],
+            "$[0].function.parameters.properties.n.type",
+        ),
         ([tool("a", " ")], '$[0]["x-oam"].command: the command is empty'),
         ([tool("a", ["no-such-program-here"])], "not found in PATH"),
         ([tool("a", ["./missing.sh"])], "missing.sh was not found"),
@@ -99,7 +102,10 @@ def test_a_bad_transcript(oam, content, place):
         ({"step": []}, "steps"),
         ([{"say": "Hi"}], "$[0]: a step needs"),
         ([{"toolCalls": []}], "$[0].toolCalls"),
-        ({"steps": [{"toolCalls": [{"name": "a", "arguments": []}]}]}, "$.steps[0].toolCalls[0].arguments"),
+        (
+            {"steps": [{"toolCalls": [{"name": "a", "arguments": []}]}]},
+            "$.steps[0].toolCalls[0].arguments",
+        ),
         ([{"error": "oops"}], "$[0].error"),
         ({"fallback": {"text": "", "delayMs": -1}}, "$.fallback.delayMs"),
     ],
@@ -118,7 +124,9 @@ def test_a_missing_file(oam, flag):
     assert run.error["message"].startswith("not here.json: ")
 
 
-@pytest.mark.parametrize(("piped", "cause"), [("café".encode("latin-1"), "byte 3"), (b"ELF\1\0\0", "binary")])
+@pytest.mark.parametrize(
+    ("piped", "cause"), [("café".encode("latin-1"), "byte 3"), (b"ELF\1\0\0", "binary")]
+)
 def test_piped_input_that_is_not_text(oam, piped, cause):
     run = oam("respond", "Sum up:", stdin=piped, script=OK)
     assert run.exit_code == 2
@@ -129,7 +137,9 @@ def test_piped_input_that_is_not_text(oam, piped, cause):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_files_saved_on_windows_read_the_same(oam, encoding):
     def saved(value):
-        return json.dumps(value, indent=2, ensure_ascii=False).replace("\n", "\r\n").encode(encoding)
+        return (
+            json.dumps(value, indent=2, ensure_ascii=False).replace("\n", "\r\n").encode(encoding)
+        )
 
     oam.write("my tools/tools.json", saved([tool("greet", "echo Grüße")]))
     script = saved([calls("greet"), {"template": "{toolOutput} 東京"}])

@@ -18,8 +18,12 @@ ORDER = {
 
 
 def test_convert_gives_the_generation_schema_and_true_warnings(oam):
-    result = oam("schema", "convert", "-", "--json", "--name", "Order", stdin=json.dumps(ORDER)).json
-    assert result["warnings"] == ["#/properties/tags: 'uniqueItems' is not enforced while the model writes"]
+    result = oam(
+        "schema", "convert", "-", "--json", "--name", "Order", stdin=json.dumps(ORDER)
+    ).json
+    assert result["warnings"] == [
+        "#/properties/tags: 'uniqueItems' is not enforced while the model writes"
+    ]
     assert result["generationSchema"] == {
         "title": "Order",
         "type": "object",
@@ -56,7 +60,9 @@ def test_validate_says_how_each_tool_runs(oam):
     script = oam.write("bin/lamp.sh", "#!/bin/sh\n")
     script.chmod(0o700)
     inside = {"name": "door", "x-oam": {"comand": "true"}}
-    oam.write("bin/tools.json", {"tools": [tool("light_lamp", ["./lamp.sh", "-q"], cwd="."), inside]})
+    oam.write(
+        "bin/tools.json", {"tools": [tool("light_lamp", ["./lamp.sh", "-q"], cwd="."), inside]}
+    )
     result = oam("tools", "validate", "bin/tools.json", "--json").json
     lamp, door = result["tools"]
     assert (lamp["execution"], lamp["command"]) == ("command", [str(script), "-q"])

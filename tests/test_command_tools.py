@@ -25,7 +25,9 @@ def test_arguments_arrive_on_stdin_and_in_the_environment_as_data(monkeypatch):
     assert arguments == json.loads(env["OAM_TOOL_ARGUMENTS"]) == {"text": text}
     assert (env["OAM_TOOL_NAME"], env["OAM_TOOL_CALL_ID"]) == ("it", record.call.id)
     assert (env["LEVEL"], env["INHERITED"]) == ("3", "set")
-    assert env.keys().isdisjoint(["OAM_API_KEY", "OAM_UPSTREAM_API_KEY", "APFEL_TOKEN", "OAM_SCRIPT"])
+    assert env.keys().isdisjoint(
+        ["OAM_API_KEY", "OAM_UPSTREAM_API_KEY", "APFEL_TOKEN", "OAM_SCRIPT"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -81,7 +83,9 @@ def test_a_background_child_neither_holds_the_turn_nor_outlives_it():
 
 def test_paths_are_relative_to_the_tools_file(oam):
     oam.write("kit/where.sh", "#!/bin/sh\npwd\n").chmod(0o700)
-    oam.write("kit/tools.json", [tool("here", ["./where.sh"]), tool("there", ["./where.sh"], cwd=".")])
+    oam.write(
+        "kit/tools.json", [tool("here", ["./where.sh"]), tool("there", ["./where.sh"], cwd=".")]
+    )
     script = [calls("here", "there"), {"template": "{toolOutputs}"}]
     run = oam("respond", "--tools", "kit/tools.json", "Where?", script=script)
     assert run.stdout.split() == [str(oam.folder.resolve()), str(oam.folder.resolve() / "kit")]

@@ -66,7 +66,10 @@ def test_the_signature_and_the_docstring_make_the_schema():
     tool = function_tool(book)
     assert (tool.name, tool.description) == ("book", "Book a trip. It is paid for at once.")
     schema = tool.definition["function"]["parameters"]
-    assert (list(schema["properties"]), schema["required"]) == (["stops", "cabin", "schema", "_meal"], ["stops"])
+    assert (list(schema["properties"]), schema["required"]) == (
+        ["stops", "cabin", "schema", "_meal"],
+        ["stops"],
+    )
     assert schema["properties"]["stops"]["description"] == "Where to go, in order."
     assert schema["properties"]["schema"]["description"] == "Seat plan."
     assert schema["properties"]["schema"]["minimum"] == 1
@@ -139,7 +142,11 @@ def test_async_streams_and_blocking_calls_work_inside_a_running_loop():
     async def scenario():
         agent = Agent(model=ScriptedModel([{"json": ["one", "two"]}, {"text": "Hi."}]))
         events = [event async for event in agent.stream("Go", schema=list[str])]
-        assert [event.value for event in events if isinstance(event, Partial)] == [["one"], ["one", "tw"], ["one", "two"]]
+        assert [event.value for event in events if isinstance(event, Partial)] == [
+            ["one"],
+            ["one", "tw"],
+            ["one", "two"],
+        ]
         assert isinstance(events[-1], Completed)
         assert agent.respond_sync("More").text == "Hi."
 

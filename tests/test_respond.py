@@ -49,7 +49,9 @@ def test_a_silent_pipe_is_waited_for_aloud(oam):
 def test_json_holds_the_whole_turn(oam):
     oam.write("tools.json", [tool("lamp", "echo '{\"lit\": true}'"), tool("door")])
     script = [calls("lamp"), {"template": "Lamp: {toolOutput}"}]
-    result = oam("respond", "--json", "--tools", "tools.json", "--tool-choice", "lamp", "Go", script=script).json
+    result = oam(
+        "respond", "--json", "--tools", "tools.json", "--tool-choice", "lamp", "Go", script=script
+    ).json
     assert result.keys() == {"status", "text", "toolCalls", "usage", "steps"}
     assert (result["status"], result["text"]) == ("completed", 'Lamp: {"lit":true}')
     (record,) = result["toolCalls"]
@@ -59,8 +61,20 @@ def test_json_holds_the_whole_turn(oam):
     usage = result["usage"]
     assert usage["totalTokens"] == usage["inputTokens"] + usage["outputTokens"] > 0
     assert result["steps"] == [
-        {"index": 0, "completedToolRounds": 0, "toolCallingMode": "required", "enabledTools": ["lamp"], "trimmedEntries": 0},
-        {"index": 1, "completedToolRounds": 1, "toolCallingMode": "allowed", "enabledTools": ["lamp", "door"], "trimmedEntries": 0},
+        {
+            "index": 0,
+            "completedToolRounds": 0,
+            "toolCallingMode": "required",
+            "enabledTools": ["lamp"],
+            "trimmedEntries": 0,
+        },
+        {
+            "index": 1,
+            "completedToolRounds": 1,
+            "toolCallingMode": "allowed",
+            "enabledTools": ["lamp", "door"],
+            "trimmedEntries": 0,
+        },
     ]
 
 
@@ -174,7 +188,11 @@ def test_an_empty_script_variable_is_unset(oam):
 @pytest.mark.parametrize("arguments", [["--help"], ["respond", "Hi"]])
 def test_help_and_a_scripted_turn_load_nothing_heavy(oam, arguments):
     command = [sys.executable, "-X", "importtime", "-m", "oam", *arguments]
-    run = subprocess.run(command, env=oam.environment(ECHO), input=b"", capture_output=True, check=True)
+    run = subprocess.run(
+        command, env=oam.environment(ECHO), input=b"", capture_output=True, check=True
+    )
     loaded = {line.rpartition("|")[2].strip() for line in run.stderr.decode().splitlines()}
     assert "click" in loaded
-    assert loaded.isdisjoint(["llama_cpp", "numpy", "llguidance", "pydantic", "jinja2", "huggingface_hub"])
+    assert loaded.isdisjoint(
+        ["llama_cpp", "numpy", "llguidance", "pydantic", "jinja2", "huggingface_hub"]
+    )

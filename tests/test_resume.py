@@ -16,7 +16,14 @@ STAMP = tool("stamp", "echo ran >> runs; echo stamped", env={"TOKEN": "hunter2"}
 def pause(oam):
     def pause(*flags, script=None):
         oam.write("tools.json", [tool("order"), STAMP])
-        run = oam("respond", "--tools", "tools.json", *flags, "Where?", script=script or [calls("order", "stamp")])
+        run = oam(
+            "respond",
+            "--tools",
+            "tools.json",
+            *flags,
+            "Where?",
+            script=script or [calls("order", "stamp")],
+        )
         assert run.exit_code == 10
         return run.json["transcript"], run.json["calls"][0]["id"]
 
@@ -33,7 +40,11 @@ def test_the_same_turn_goes_on_and_nothing_runs_twice(oam, pause):
     assert result["toolCalls"][1]["call"]["id"] == call_id
     assert result["toolCalls"][1]["durationSeconds"] == 0
     (step,) = result["steps"]
-    assert (step["index"], step["completedToolRounds"], step["toolCallingMode"]) == (0, 1, "allowed")
+    assert (step["index"], step["completedToolRounds"], step["toolCallingMode"]) == (
+        0,
+        1,
+        "allowed",
+    )
     assert (oam.folder / "runs").read_text() == "ran\n"
 
 
@@ -42,10 +53,19 @@ def test_one_private_file_and_one_budget_serve_the_whole_turn(oam, pause):
     assert stat.S_IMODE(Path(path).stat().st_mode) == 0o600
     assert stat.S_IMODE(Path(path).parent.stat().st_mode) == 0o700
     script = [{"toolCalls": [{"name": "order", "id": "second"}, {"name": "stamp"}]}]
-    again = oam("respond", "--events", "--resume", path, "--tool-output", f"{call_id}=one", script=script)
+    again = oam(
+        "respond", "--events", "--resume", path, "--tool-output", f"{call_id}=one", script=script
+    )
     pending = [{"id": "second", "name": "order", "arguments": {}}]
-    assert again.events[-1] == {"type": "tool_calls", "status": "tool_calls", "calls": pending, "transcript": path}
-    result = oam("respond", "--json", "--resume", path, "--tool-error", "second=lost", script=ECHO).json
+    assert again.events[-1] == {
+        "type": "tool_calls",
+        "status": "tool_calls",
+        "calls": pending,
+        "transcript": path,
+    }
+    result = oam(
+        "respond", "--json", "--resume", path, "--tool-error", "second=lost", script=ECHO
+    ).json
     assert result["text"] == "Where? | one\nstamped\nError: lost\nstamped"
     assert result["steps"][0]["toolCallingMode"] == "disallowed"
     assert len(result["toolCalls"]) == 4
@@ -55,14 +75,24 @@ def test_outputs_come_from_files_and_standard_input(oam, pause):
     path, call_id = pause(script=[calls("order")])
     oam.write("out.txt", "from a file\r\n")
     for value, expected in (("@out.txt", "from a file"), ("@-", "piped")):
-        run = oam("respond", "--resume", path, "--tool-output", f"{call_id}={value}", stdin="piped\n", script=ECHO)
+        run = oam(
+            "respond",
+            "--resume",
+            path,
+            "--tool-output",
+            f"{call_id}={value}",
+            stdin="piped\n",
+            script=ECHO,
+        )
         assert run.stdout == f"Where? | {expected}\n"
 
 
 def test_a_schema_waits_with_the_turn(oam, pause):
     oam.write("days.json", {"type": "integer"})
     path, call_id = pause("--schema", "days.json")
-    run = oam("respond", "--json", "--resume", path, "--tool-output", f"{call_id}=3", script=[{"json": 3}])
+    run = oam(
+        "respond", "--json", "--resume", path, "--tool-output", f"{call_id}=3", script=[{"json": 3}]
+    )
     assert run.json["structured"] == 3
 
 
@@ -80,7 +110,14 @@ def test_a_schema_waits_with_the_turn(oam, pause):
 def test_wrong_outputs_are_refused_and_nothing_is_lost(oam, pause, arguments, code):
     path, call_id = pause()
     before = Path(path).read_bytes()
-    run = oam("respond", "--json", "--resume", path, *(a.format(id=call_id) for a in arguments), script=ECHO)
+    run = oam(
+        "respond",
+        "--json",
+        "--resume",
+        path,
+        *(a.format(id=call_id) for a in arguments),
+        script=ECHO,
+    )
     assert (run.exit_code, run.error["code"]) == (2, code)
     assert Path(path).read_bytes() == before
 
@@ -105,13 +142,18 @@ def test_stdout_holds_the_calls_alone(oam, pause):
 @pytest.fixture
 def chat(oam):
     flags = ("-i", "Be brief.", "--tool-json", json.dumps(STAMP), "--save-transcript", "chat.json")
-    assert oam("respond", *flags, "First", script=[calls("stamp"), {"text": "Done."}]).exit_code == 0
+    assert (
+        oam("respond", *flags, "First", script=[calls("stamp"), {"text": "Done."}]).exit_code == 0
+    )
     return oam.read("chat.json")
 
 
 def test_a_transcript_is_in_apples_format_and_holds_no_command(chat):
     assert (chat["modelName"], chat["oam"]["version"]) == ("scripted", 1)
-    assert (chat["transcript"]["type"], chat["transcript"]["version"]) == ("FoundationModels.Transcript", "1.1")
+    assert (chat["transcript"]["type"], chat["transcript"]["version"]) == (
+        "FoundationModels.Transcript",
+        "1.1",
+    )
     instructions, user, called, output, answer = chat["transcript"]["transcript"]["entries"]
     assert instructions["contents"][0]["text"] == "Be brief."
     assert instructions["tools"][0]["function"]["parameters"]["x-order"] == []
@@ -147,7 +189,16 @@ def test_anyone_elses_file_runs_nothing_until_tools_names_it(oam, chat, change):
     assert run.exit_code == 10
     assert "external until --tools names them: stamp" in run.stderr
     assert (oam.folder / "runs").read_text() == "ran\n"
-    run = oam("respond", "--resume", "chat.json", "--tools", "-", "Again", stdin=json.dumps([STAMP]), script=script)
+    run = oam(
+        "respond",
+        "--resume",
+        "chat.json",
+        "--tools",
+        "-",
+        "Again",
+        stdin=json.dumps([STAMP]),
+        script=script,
+    )
     assert (run.stdout, run.stderr) == ("Again | stamped\n", "")
 
 
@@ -158,15 +209,39 @@ def test_a_bare_transcript_keeps_all_that_we_do_not_understand(oam):
     picture = {"type": "attachment", "attachment": {"type": "image", "data": "data:,"}}
     entries = [
         {"id": "a", "role": "instructions", "contents": text("Tutor."), "tools": [tool("order")]},
-        {"id": "b", "role": "user", "contents": [*text("This?"), picture], "contextOptions": {"x": 1}},
+        {
+            "id": "b",
+            "role": "user",
+            "contents": [*text("This?"), picture],
+            "contextOptions": {"x": 1},
+        },
         {"id": "c", "role": "reasoning", "signature": "opaque"},
-        {"id": "d", "role": "response", "toolCalls": [{"id": "e", "name": "order", "arguments": "{oops"}]},
-        {"id": "e", "role": "tool", "toolCallID": "e", "toolName": "order", "contents": text("None")},
+        {
+            "id": "d",
+            "role": "response",
+            "toolCalls": [{"id": "e", "name": "order", "arguments": "{oops"}],
+        },
+        {
+            "id": "e",
+            "role": "tool",
+            "toolCallID": "e",
+            "toolName": "order",
+            "contents": text("None"),
+        },
         {"id": "f", "role": "response", "assets": ["model"], "contents": text("Nothing.")},
     ]
     document = {"type": "FoundationModels.Transcript", "version": 1, "metadata": {"by": "fm"}}
     oam.write("fm.json", document | {"transcript": {"entries": entries, "extra": True}})
-    run = oam("respond", "--json", "--resume", "fm.json", "--save-transcript", "out.json", "More", script=ECHO)
+    run = oam(
+        "respond",
+        "--json",
+        "--resume",
+        "fm.json",
+        "--save-transcript",
+        "out.json",
+        "More",
+        script=ECHO,
+    )
     assert run.json["steps"][0]["enabledTools"] == ["order"]
     assert "cannot see the 1 image" in run.stderr
     saved = oam.read("out.json")["transcript"]

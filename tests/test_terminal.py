@@ -17,7 +17,9 @@ def test_a_signal_leaves_no_child_and_no_damaged_transcript(oam, number):
     oam("respond", "--save-transcript", "chat.json", "Hi", script=[{"text": "Hello."}])
     before = oam.read("chat.json")
     flags = ("--json", "--no-stdin", "--tool-json", SLOW, "--resume", "chat.json")
-    with oam.start("respond", *flags, "--save-transcript", "chat.json", "Go", script=[calls("slow")]) as process:
+    with oam.start(
+        "respond", *flags, "--save-transcript", "chat.json", "Go", script=[calls("slow")]
+    ) as process:
         wait_until((oam.folder / "pid").exists)
         process.send_signal(number)
         run = finish(process)

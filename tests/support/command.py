@@ -76,7 +76,11 @@ def finish(process, stdin=b""):
 def tool(name, command=None, properties=None, **options):
     function = {"name": name, "description": f"The {name} tool."}
     if properties:
-        function["parameters"] = {"type": "object", "properties": properties, "required": [*properties]}
+        function["parameters"] = {
+            "type": "object",
+            "properties": properties,
+            "required": [*properties],
+        }
     block = {"x-oam": {"command": command, **options}} if command else {}
     return {"type": "function", "function": function} | block
 

@@ -8,7 +8,14 @@ import numpy as np
 from support.downloads import FOLDER, llama_cpp_models
 
 WIDTH, HEADS = 32, 2
-QWEN_MARKERS = ["<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>", "<think>", "</think>"]
+QWEN_MARKERS = [
+    "<tool_call>",
+    "</tool_call>",
+    "<tool_response>",
+    "</tool_response>",
+    "<think>",
+    "</think>",
+]
 MODELS = {  # architecture, vocabulary, template
     "qwen3": ("qwen3", "qwen2", "Qwen-Qwen3-0.6B"),
     "qwen2.5": ("llama", "qwen2", "Qwen-Qwen2.5-7B-Instruct"),

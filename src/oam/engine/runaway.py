@@ -40,6 +40,7 @@ class Runaway:
         self._escaped = False
         self._string_tokens = 0
         self._unlikely = 0
+        self._closes_string = False
         self._close_below = 0
         """While the depth is at least this, and this is not 0, containers take no new member."""
 
@@ -52,7 +53,7 @@ class Runaway:
                 self._escaped = False
             elif byte == ord('"'):
                 self._in_string = not self._in_string
-                self._string_tokens = 0
+                self._string_tokens, self._closes_string = 0, False
             elif self._in_string:
                 self._escaped = byte == ord("\\")
             else:
@@ -70,8 +71,9 @@ class Runaway:
         self._unlikely = self._unlikely + 1 if best_probability < NOISE_PROBABILITY else 0
         is_noise = self._unlikely >= NOISE_TOKENS
         loop = self._loop_length()
-        loops_in_string = self._in_string and 0 < loop <= self._string_tokens
-        if loop and not loops_in_string:
+        if self._in_string and 0 < loop <= self._string_tokens:
+            self._closes_string = True
+        elif loop:
             self._close_below = self._close_below or min(self._depths[-loop:])
         closing = is_noise or self._close_below or self._depth >= MAX_DEPTH
 
@@ -82,7 +84,7 @@ class Runaway:
             return next((t for c in order if c in characters and allows(t := characters[c])), token)
 
         if self._in_string:
-            if is_noise or loops_in_string:
+            if is_noise or self._closes_string:
                 # Where a pattern forbids the quote, vary the text until it does not.
                 return first_allowed(['"', *_rotated([*characters], len(self._tokens))])
             # A token such as `",` would carry the model past the chance to close.

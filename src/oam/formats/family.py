@@ -40,6 +40,8 @@ class Leanings(Struct, frozen=True):
     auto: float = 0
     explicit: float = 3
     after_results: float = 0
+    unfinished: float = 0
+    """In place of `after_results`, while the request names a tool that has not been called."""
 
 
 class Family(Struct, frozen=True, kw_only=True):

@@ -49,18 +49,21 @@ def bare_calls_grammar(tools: Sequence[Tool], max_calls: int) -> str:
 
 
 def prose_grammar(
-    tools: Sequence[Tool], syntax: CallSyntax, vocabulary: Vocabulary, *, then: int | None
+    tools: Sequence[Tool], syntax: CallSyntax, *, wary: bool, then: int | None
 ) -> str:
-    """Any text without thinking or, where there are `tools`, calls. `then` may end it."""
-    banned = [_ANY + _escaped(opens) + _ANY for pair in THINKING_MARKERS for opens in pair]
+    """Any text without thinking or, where there are `tools`, calls. The token `then` may end it.
+
+    If `wary`, it cannot even begin as a call does: barred from its own marker, a model that wants
+    to call writes something like it.
+    """
+    banned = [_ANY + _escaped(marker) + _ANY for pair in THINKING_MARKERS for marker in pair]
     if tools:
         names = "|".join(_escaped(tool.name) for tool in tools)
         banned.append(rf'\s*(```(json)?\s*)?\[?\s*\{{\s*"name":\s*"({names})"{_ANY}')
-        if marker := syntax.opens.strip("[\n"):
-            banned += [
-                _ANY + _escaped(marker) + _ANY,
-                rf"\s*{_escaped(marker[:_MARKER_STEM])}{_ANY}",
-            ]
+        if marker := syntax.opens:
+            banned.append(_ANY + _escaped(marker[: _MARKER_STEM + 1]) + _ANY)
+        if start := (marker or "{")[:1] if wary else marker[:_MARKER_STEM]:
+            banned.append(rf"\s*{_escaped(start)}{_ANY}")
     ending = "" if then is None else f"<[{then}]>?"
     return f"start: TEXT {ending}\nTEXT: /(?s:.+)/ & ~/{regex_to_lark('|'.join(banned), '')}/"
 

@@ -56,7 +56,11 @@ class PromptWriter:
         if family.wording:
             return True
         call = ToolCall("call", "tool", {"key": f"{_PROBE}1"})
-        entries: list[Entry] = [Prompt("?"), Calls((call,)), Output(call.id, call.name, f"{_PROBE}2")]
+        entries: list[Entry] = [
+            Prompt("?"),
+            Calls((call,)),
+            Output(call.id, call.name, f"{_PROBE}2"),
+        ]
         messages = [*self._native(entries, family)]
         tools = [_definition(Tool("tool", f"{_PROBE}0"))]
         return all(self._template.shows(f"{_PROBE}{n}", messages, tools) for n in range(3))

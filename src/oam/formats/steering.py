@@ -1,8 +1,8 @@
 """What a step lets the model write, and which way its first token is pushed."""
 
-import math
+import re
 
-from oam.core.transcript import Output, current_turn
+from oam.core.transcript import Output, Prompt, current_turn
 from oam.engine.request import Branch
 from oam.engine.vocabulary import Vocabulary
 from oam.formats import grammar
@@ -10,6 +10,8 @@ from oam.formats.family import Family
 from oam.formats.step import Step
 
 CALLS, ANSWER, PROSE, DECLINED = "calls", "answer", "prose", "declined"
+_WORD = re.compile("[A-Z]?[a-z]{3,}")
+_LOOKING_UP = {"get", "look", "lookup", "find", "search", "check", "fetch", "list", "read", "show"}
 
 
 class Steering:
@@ -40,19 +42,41 @@ class Steering:
         if may_call:
             branches.append(Branch(CALLS, grammar.bare_calls_grammar(step.enabled, step.max_calls)))
         then = self.call_token if may_call else None
-        prose = grammar.prose_grammar(step.tools, self._family.syntax, self._vocabulary, then=then)
+        wary = not may_call or _has_results(step)
+        prose = grammar.prose_grammar(step.tools, self._family.syntax, wary=wary, then=then)
         if step.may_decline:  # starting to talk says that no tool is needed
             return [*branches, Branch(DECLINED, prose, is_json=False, ends_when_chosen=True)]
         return [*branches, Branch(PROSE, prose, is_json=False)]
 
     def first_bias(self, step: Step) -> dict[int, float]:
         leanings = self._family.leanings
-        has_results = any(isinstance(entry, Output) for entry in current_turn(step.entries))
-        if step.mode == "disallowed":
-            # Barred from its marker alone, a model that wants to call writes one like it.
-            bias = -math.inf if has_results and not step.schema else 0
-        elif step.mode == "required":
-            bias = leanings.explicit if step.may_decline else 0
+        if step.mode == "allowed" and _has_results(step):
+            bias = leanings.unfinished if _names_uncalled_tool(step) else leanings.after_results
+        elif step.mode == "allowed":
+            bias = leanings.auto
         else:
-            bias = leanings.after_results if has_results else leanings.auto
+            bias = leanings.explicit if step.may_decline else 0
         return dict.fromkeys(self._openers, bias) if bias else {}
+
+
+def _has_results(step: Step) -> bool:
+    return any(isinstance(entry, Output) for entry in current_turn(step.entries))
+
+
+def _names_uncalled_tool(step: Step) -> bool:
+    """Whether the prompt holds every telling word of such a tool's name.
+
+    After a result, a small model's first token says little about whether it is done.
+    """
+    turn = current_turn(step.entries)
+    prompt = " ".join(entry.text for entry in turn if isinstance(entry, Prompt)).lower()
+    called = {entry.name for entry in turn if isinstance(entry, Output)}
+    for tool in step.enabled:
+        words = {word.lower() for word in _WORD.findall(tool.name)} - _LOOKING_UP
+        if (
+            tool.name not in called
+            and words
+            and all(word.removesuffix("s") in prompt for word in words)
+        ):
+            return True
+    return False

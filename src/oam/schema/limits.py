@@ -14,6 +14,7 @@ FORMATS = frozenset(
     ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid", "uri"]
 )
 _SMALL = 10**9
+_EXACT = 2**53
 
 
 def tightest(kind: str, schemas: Iterable[JSONObject]) -> JSONObject | None:
@@ -63,6 +64,8 @@ def decoder_objection(schema: JSONObject) -> str:
     """Why the decoder cannot hold a value to `schema`; empty if it can."""
     if all(key == "type" or _is_small_bound(key, value) for key, value in schema.items()):
         return ""
+    if any(isinstance(value, int | float) and abs(value) > _EXACT for value in schema.values()):
+        return "the number is too large to be held exactly"
     from llguidance import LLMatcher  # slow to import, and most schemas never get here
 
     return LLMatcher.validate_grammar("start: %json " + dumps(schema))

@@ -8,7 +8,8 @@ import jsonschema_rs
 from oam.core.files import read_json, source_name
 from oam.core.json import JSON, JSONObject, Place, check_depth, dumps, json_path
 from oam.schema.references import References
-from oam.schema.shape import NOTES, Shaper, dereference
+from oam.schema.shape import NOTES, dereference
+from oam.schema.shaper import Shaper
 
 T = TypeVar("T")
 
@@ -53,6 +54,8 @@ class Schema(Generic[T]):
         except RecursionError:
             raise place.error("the schema's references are nested too deeply") from None
         self.warnings = tuple(shaper.warnings)
+        if self.warnings and _is_unsatisfiable(document):  # by a rule that the shape left out
+            raise place.error("no value can satisfy this schema")
 
     def problem(self, value: JSON) -> str | None:
         """What is wrong with `value`, or None if it is valid."""
@@ -105,6 +108,14 @@ def _compile(document: JSON, place: Place) -> tuple[str, jsonschema_rs.Validator
     elif path[-1] == "type" and "anyOf" in problem:
         problem = f"{dumps(first_error.instance)} is not a JSON Schema type; use one of {_TYPES}"
     raise place.at(*path).error(problem)
+
+
+def _is_unsatisfiable(document: JSON) -> bool:
+    try:
+        verdict = jsonschema_rs.canonicalize(document, offline=True).satisfiability()
+    except (ValueError, jsonschema_rs.ReferencingError):  # a draft that it cannot place
+        return False
+    return bool(verdict == jsonschema_rs.canonical.Satisfiability.NO)
 
 
 def _passing(draft: str, rules: JSONObject, values: list[JSON]) -> list[JSON]:

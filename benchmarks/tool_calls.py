@@ -1,0 +1,95 @@
+"""Seconds a case and cases right: the fast path against a plain decode loop, turn about.
+
+Both run in this process on the same weights, through `Agent`, one case at a time.
+"""
+
+import json
+import os
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import click
+from bfcl_scoring import passes
+from msgspec.structs import replace
+
+from oam import Agent, OamError, Paused
+from oam.engine.request import Techniques
+from oam.formats.families import SMOLLM2
+from oam.formats.family import Leanings
+from oam.formats.signatures import json_schemas
+from oam.models.local_loader import load
+from oam.store.locate import obtain
+
+MAX_TOKENS = 400
+# Full JSON schemas, in the frame that SmolLM2 was trained on, with no push either way.
+PLAIN_FAMILY = replace(
+    SMOLLM2,
+    leanings=Leanings(),
+    wording=replace(
+        SMOLLM2.wording,
+        list_tools=json_schemas,
+        tools=(
+            "You can call functions. When the user's request needs one, reply with nothing but\n"
+            '<tool_call>[{{"name": "function_name", "arguments": {{"parameter": "value"}}}}]'
+            "</tool_call>\nWhen no function fits the request, reply in plain words.\n\n"
+            "Functions:\n<tools>{tools}</tools>"
+        ),
+    ),
+)
+
+
+def run(model, case):
+    *system, question = (message["content"] for message in case["messages"])
+    start = time.perf_counter()
+    try:
+        agent = Agent("\n\n".join(system), tools=case["tools"], model=model)
+        outcome = agent.respond_sync(question, temperature=0, max_tokens=MAX_TOKENS)
+    except OamError as error:
+        click.echo(f"{case['id']}: {error}", err=True)
+        return Counter(seconds=time.perf_counter() - start)
+    usage = outcome.usage
+    return Counter(
+        seconds=time.perf_counter() - start,
+        right=int(passes(case, outcome.calls if isinstance(outcome, Paused) else [])),
+        read=usage.input_tokens - usage.cached_input_tokens,
+        written=usage.output_tokens,
+    )
+
+
+@click.command(help=__doc__)
+@click.argument("cases_file", type=click.Path(exists=True, path_type=Path))
+@click.option("--cases", "count", default=50, show_default=True)
+@click.option("--skip", default=0, show_default=True)
+@click.option("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct", show_default=True)
+def main(cases_file, count, skip, model):
+    cases = [json.loads(line) for line in cases_file.read_text().splitlines()][skip : skip + count]
+    name, path = obtain(model)
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["OAM_CACHE_DIR"] = cache
+        plain = Techniques(jump_forward=False, drafts=False)
+        systems = {
+            "fast path": load(name, path),
+            "plain loop": load(name, path, family=PLAIN_FAMILY, techniques=plain),
+        }
+        for system in systems.values():  # both start with their fixed preamble read
+            Agent(tools=[{"name": "warm_up"}], model=system).respond_sync("Go", tool_choice="warm_up")
+        totals = {label: Counter() for label in systems}
+        with click.progressbar(cases, file=click.get_text_stream("stderr")) as bar:
+            for case in bar:
+                for label, system in systems.items():
+                    result = run(system, case)
+                    totals[label].update(result | Counter({case["category"]: result["right"]}))
+
+    categories = Counter(case["category"] for case in cases)
+    for label, total in totals.items():
+        seconds, read, written = (total[key] / len(cases) for key in ("seconds", "read", "written"))
+        click.echo(f"{label}: {seconds:.2f} s a case, {total['right']} of {len(cases)} right")
+        click.echo(f"  {read:.0f} tokens read and {written:.0f} written a case")
+        click.echo("  " + ", ".join(f"{key} {total[key]}/{n}" for key, n in categories.items()))
+    click.echo(f"speed: {totals['plain loop']['seconds'] / totals['fast path']['seconds']:.2f}x")
+
+
+if __name__ == "__main__":
+    main()
