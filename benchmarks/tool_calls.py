@@ -74,7 +74,9 @@ def main(cases_file, count, skip, model):
             "plain loop": load(name, path, family=PLAIN_FAMILY, techniques=plain),
         }
         for system in systems.values():  # both start with their fixed preamble read
-            Agent(tools=[{"name": "warm_up"}], model=system).respond_sync("Go", tool_choice="warm_up")
+            Agent(tools=[{"name": "warm_up"}], model=system).respond_sync(
+                "Go", tool_choice="warm_up"
+            )
         totals = {label: Counter() for label in systems}
         with click.progressbar(cases, file=click.get_text_stream("stderr")) as bar:
             for case in bar:

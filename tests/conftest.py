@@ -1,9 +1,11 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
 from support import downloads
 from support.command import Oam
+from support.server import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -39,3 +41,16 @@ def smol(smol_path):
     model = open_model(downloads.SMOL)
     yield model
     model.close()
+
+
+@pytest.fixture
+def serve():
+    with ExitStack() as stack:
+        yield lambda model, **options: stack.enter_context(serving(model, **options))
+
+
+@pytest.fixture(scope="module")
+def echo():
+    """A server whose model repeats the prompt and the tool results."""
+    with serving({"fallback": {"template": "{prompt}{toolOutputs}"}}) as served:
+        yield served

@@ -19,7 +19,6 @@ def entries(*listed):
         ("", "not valid JSON"),
         ('[{"name": "a", "name": "b"}]', '"name" stands twice'),
         pytest.param("[" * 5000, "nested more than", id="deep"),
-        ('[{"name": "a", "description": "\\ud800"}]', "surrogate"),
         ({"functions": []}, '"tools" array'),
         ({"tools": [7]}, "$.tools[0]"),
         ([{"description": "nameless"}], "$[0]: Object missing required field `name`"),

@@ -45,9 +45,7 @@ def request(text, branches=(PROSE,), max_tokens=40, sampling=GREEDY):
 
 async def finish_of(engine, request):
     *pieces, finish = [item async for item in engine.generate(request)]
-    assert b"".join(piece.data for piece in pieces) == b"".join(
-        WORDS.pieces[t] for t in finish.tokens
-    )
+    assert [token for piece in pieces for token in piece.tokens] == finish.tokens
     return finish
 
 

@@ -46,7 +46,8 @@ def test_the_converted_model_tokenizes_as_its_tokenizer_json(tokenizers, text):
 
 def test_real_text_and_control_tokens_tokenize_alike(tokenizers):
     ours, original = tokenizers
-    text = f"<|im_start|>user\n{smol_file('README.md').read_text()}{Path(__file__).read_text()}<|im_end|>\n"
+    body = smol_file("README.md").read_text() + Path(__file__).read_text()
+    text = f"<|im_start|>user\n{body}<|im_end|>\n"
     assert ours.encode_prompt(text) == original.encode(text).ids
 
 
@@ -105,7 +106,7 @@ def test_old_turns_are_hidden_and_one_huge_turn_is_refused(smol_path):
     assert hidden[0] == 0 < hidden[-1]
     assert all(count % 2 == 0 for count in hidden)
     for text in ("word " * 400, "a" * 5_000_000, " " * 200_000 + "."):
-        with pytest.raises(OamError, match=r"takes (about )?[\d,]+ tokens .* holds 256") as failure:
+        with pytest.raises(OamError, match=r"takes (about )?\d+ tokens .* holds 256") as failure:
             agent.respond_sync(text)
         assert failure.value.code == "context_size_exceeded"
     model.close()

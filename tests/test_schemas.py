@@ -41,6 +41,7 @@ def can_write(schema, value):
         ({"type": "integer", "minimum": 0, "exclusiveMinimum": True}, [1], [0]),
         ({"type": "integer", "minimum": -(2**53) + 1, "multipleOf": 5}, [-10], [7]),
         ({"type": "string", "pattern": "b+"}, ["abba"], ["a"]),
+        ({"type": "string", "pattern": r"^[\w-.]{,3}[.-\d]\Z"}, ["a-.-", "7"], ["a/-", "abcd-"]),
         ({"type": "string", "format": "date"}, ["2024-02-29"], ["soon"]),
         ({"items": [STRING, INTEGER], "additionalItems": False}, [["a", 1]], [[1], ["a", 1, 2]]),
         ({"prefixItems": [STRING], "items": INTEGER}, [["a", 1, 2]], [["a", "b"]]),
@@ -153,7 +154,7 @@ def test_a_schema_that_nothing_satisfies_is_refused(document):
 
 def test_references_that_double_stay_small_and_branches_that_do_are_refused():
     levels = {
-        f"L{n}": {"properties": dict.fromkeys("ab", {"$ref": f"#/$defs/L{n + 1}"})}
+        f"L{n}": {"properties": {key: {"$ref": f"#/$defs/L{n + 1}"} for key in "ab"}}
         for n in range(40)
     }
     assert (

@@ -109,7 +109,10 @@ def test_qwen_may_speak_and_then_call_twice():
 
 
 def test_llama_tells_a_call_from_an_answer_that_starts_like_one():
-    template = "{# <|start_header_id|> ipython tools_in_user_message #}{{ tools | default([]) | tojson }}{{ messages | tojson }}<|im_start|>assistant\n\n"
+    template = (
+        "{# <|start_header_id|> ipython tools_in_user_message #}"
+        "{{ tools | default([]) | tojson }}{{ messages | tojson }}<|im_start|>assistant\n\n"
+    )
     schema = {"properties": {"name": {"type": "string"}}, "required": ["name"]}
     for wish in ('{"name": "gatekeeper"}', CALL.replace("arguments", "parameters")):
         with model_that_writes(wish, template=template) as model:

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
+
 from support.command import PROGRAM
 
 FOLDER = Path(__file__).parents[2] / ".cache"

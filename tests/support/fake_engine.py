@@ -20,7 +20,7 @@ from oam.models.model import ModelInfo
 WORDS = [b'{"', b'":', b' "', b'",', b'"}', b"name", b"arguments", b" the", b"north", b"gate"]
 MARKERS = [b"<|im_end|>", b"<|im_start|>", b"<tool_call>", b"</tool_call>", b"<think>"]
 END = 256 + len(WORDS)
-STEPPED_COSTS = PassCosts((32, 48, 66, 53, 80, 95, 110, 91), 2)
+STEPPED_COSTS = PassCosts((0.032, 0.048, 0.066, 0.053, 0.08, 0.095, 0.11, 0.091), 0.002)
 
 
 def vocabulary(*, call_tokens=False):
@@ -48,7 +48,7 @@ def copying(tokens, width):
 
 def intending(words, *texts):
     """A model that writes the first of `texts` that it is allowed to, and then ends."""
-    goals = [words.encode_prompt(text) + [END] for text in texts]
+    goals = [[*words.encode_prompt(text), END] for text in texts]
     header = b"<|im_start|>assistant\n"
 
     def logits(tokens, width):
@@ -116,7 +116,7 @@ class FakeRunner:
 def fake_engine(runner, words, *, fast=True, capacity=8192, memory_bytes=10**6, disk=None):
     cache = PrefixCache(runner, MemoryStore(memory_bytes), disk)
     costs = STEPPED_COSTS if fast else PassCosts()
-    engine = Engine(runner, words, cache, costs, capacity, Techniques(fast, fast))
+    engine = Engine(runner, words, cache, costs, capacity, Techniques(fast, fast, fast))
     try:
         yield engine
     finally:
@@ -129,4 +129,4 @@ def model_that_writes(*texts, template=None, call_tokens=False):
     runner = FakeRunner(len(words.pieces), intending(words, *texts))
     with fake_engine(runner, words) as engine:
         writer = PromptWriter(template, words)
-        yield LocalModel(ModelInfo("fake", 8192), engine, words, writer, lambda: None)
+        yield LocalModel(ModelInfo("fake", 8192, controls_decoding=True), engine, words, writer, lambda: None)

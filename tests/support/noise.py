@@ -5,6 +5,7 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+
 from support.downloads import FOLDER, llama_cpp_models
 
 WIDTH, HEADS = 32, 2

@@ -11,10 +11,10 @@ from oam.agent.blocking import Stream
 from oam.agent.loop import TurnLoop
 from oam.agent.options import OptionChanges, changed
 from oam.agent.policy import checked_choice
-from oam.core.calls import ToolOutput, well_formed
+from oam.core.calls import ToolOutput
 from oam.core.errors import OamError
 from oam.core.events import Completed, Event, Paused
-from oam.core.json import JSONObject, Place
+from oam.core.json import JSONObject, Place, well_formed
 from oam.core.transcript import Entry, Prompt
 from oam.core.turn import Options, Turn
 from oam.models.choice import open_model

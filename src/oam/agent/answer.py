@@ -1,13 +1,19 @@
 """The answer as it streams in, and its check against the schema."""
 
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from oam.core.errors import OamError
-from oam.core.events import Partial, Text
+from oam.core.events import Partial, Text, TokenScore
 from oam.core.json import JSON, dumps, loads
+from oam.models.model import Delta
 from oam.schema.schema import Schema
 
 _PARAGRAPH = "\n\n"
+_FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL | re.IGNORECASE)
+_BRACKETED = re.compile(r"\A[^{\[]*([{\[].*[}\]])", re.DOTALL)
 
 
 class Rejected(OamError):
@@ -19,32 +25,38 @@ class Rejected(OamError):
 
 
 class AnswerStream:
-    """Turns each step's pieces into events. Words said before a call stay part of the answer."""
+    """Turns each step's deltas into events. Words said before a call stay part of the answer."""
 
-    def __init__(self, schema: Schema[Any] | None, said: list[str]) -> None:
+    def __init__(self, schema: Schema[Any] | None, said: list[str], stops: Sequence[str]) -> None:
         self.step_text = ""
         self.text = _PARAGRAPH.join(said)
+        self.stopped_at: str | None = None
         self._schema = schema
+        self._stops = stops
         self._resets = False
+        self._held = ""  # it may yet turn out to start a stop string
+        self._scores: list[TokenScore] = []
         self._partial: JSON = None
 
     def begin_step(self) -> None:
-        self.step_text = ""
+        self.step_text, self._held, self._scores, self._partial = "", "", [], None
 
     def discard(self) -> None:
         """The attempt failed; the next one's text replaces what it streamed."""
         self._resets = self._resets or bool(self.text)
         self.text = ""
 
-    def add(self, piece: str) -> Text | Partial | None:
-        delta = _PARAGRAPH + piece if self.text and not self.step_text else piece
-        self.step_text += piece
-        if self._schema:
-            return self._next_partial()
-        self.text += delta
-        event = Text(delta, self.text, self._resets)
-        self._resets = False
-        return event
+    def add(self, delta: Delta) -> Text | Partial | None:
+        if self._schema:  # a stop string would leave the JSON invalid, so none applies
+            return self._next_partial(delta) if delta.text or delta.scores else None
+        self._scores += delta.scores
+        ready, self._held, self.stopped_at = split_at_stop(self._held + delta.text, self._stops)
+        return self._release(ready)
+
+    def flush(self) -> Text | None:
+        """The step has ended, so what was held back starts no stop string."""
+        ready, self._held = self._held, ""
+        return self._release(ready)
 
     def pending_reset(self) -> Text | None:
         return Text("", "", is_reset=True) if self._resets else None
@@ -53,25 +65,55 @@ class AnswerStream:
         """The answer as compact JSON in the schema's order, and as the caller's type."""
         assert self._schema
         try:
-            value = loads(self.step_text)
-        except ValueError as error:
-            raise Rejected(f"it is not JSON ({error})") from None
-        value = self._schema.arranged(value)
-        try:
+            value = self._schema.arranged(_json_in(self.step_text))
             return dumps(value), self._schema.accept(value)
         except ValueError as error:
             raise Rejected(str(error)) from None
 
-    def _next_partial(self) -> Partial | None:
+    def _release(self, piece: str) -> Text | None:
+        if not piece:
+            return None
+        delta = _PARAGRAPH + piece if self.text and not self.step_text else piece
+        self.step_text += piece
+        self.text += delta
+        # The scores of tokens that are wholly held back, or in a stop string, stay behind.
+        count, unsent = len(self._scores), len(self._held.encode())
+        while count and (unsent := unsent - len(self._scores[count - 1].data)) >= 0:
+            count -= 1
+        event = Text(delta, self.text, self._resets, tuple(self._scores[:count]))
+        self._resets, self._scores = False, self._scores[count:]
+        return event
+
+    def _next_partial(self, delta: Delta) -> Partial:
         import jiter
 
-        try:
-            value = jiter.from_json(
+        self.step_text += delta.text
+        with suppress(ValueError):
+            self._partial = jiter.from_json(
                 self.step_text.encode(), partial_mode="trailing-strings", allow_inf_nan=False
             )
-        except ValueError:
-            return None
-        if value == self._partial:
-            return None
-        self._partial = value
-        return Partial(value)
+        return Partial(self._partial, delta.text, delta.scores)
+
+
+def split_at_stop(text: str, stops: Sequence[str]) -> tuple[str, str, str | None]:
+    """What is safe to send, the rest, and the stop string if the rest begins with a whole one."""
+    # The one that ends first, so that the result does not depend on how the text is chunked.
+    found = [(at + len(stop), at, stop) for stop in stops if (at := text.find(stop)) >= 0]
+    if found:
+        _, at, stop = min(found)
+        return text[:at], text[at:], stop
+    earliest = max(0, len(text) - max(map(len, stops), default=0))
+    starts = (i for i in range(earliest, len(text)) if any(s.startswith(text[i:]) for s in stops))
+    at = next(starts, len(text))
+    return text[:at], text[at:], None
+
+
+def _json_in(text: str) -> JSON:
+    """A model whose decoding we do not control may wrap its JSON in a code fence or in prose."""
+    try:
+        return loads(text)
+    except ValueError as error:
+        if wrapped := _FENCED.search(text) or _BRACKETED.search(text):
+            with suppress(ValueError):
+                return loads(wrapped[1])
+        raise ValueError(f"it is not JSON ({error})") from None

@@ -1,7 +1,7 @@
 """The tool loop."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any
 
@@ -17,7 +17,7 @@ from oam.core.events import Completed, Event, ModelStep, Paused, StepRecord
 from oam.core.transcript import Answer, Calls, Entry, Output
 from oam.core.turn import Round, Turn
 from oam.formats.step import Step
-from oam.models.model import Model, StepEnd, cut_off_error
+from oam.models.model import Delta, Model, StepEnd, cut_off_error
 from oam.schema.schema import Schema
 from oam.tools.tool import RESPOND_DIRECTLY, Tool
 
@@ -27,7 +27,10 @@ _MAX_REFUSED_ROUNDS = 3
 
 
 class TurnLoop:
-    """Runs `turn` until it completes or pauses, changing it as it goes."""
+    """Runs `turn` until it completes or pauses, changing it as it goes.
+
+    `on_progress` hears of every sign of life from the model, also those that make no event.
+    """
 
     def __init__(
         self,
@@ -37,7 +40,9 @@ class TurnLoop:
         history: Sequence[Entry],
         turn: Turn,
         schema: Schema[Any] | None,
+        on_progress: Callable[[], None] = lambda: None,
     ) -> None:
+        self._on_progress = on_progress
         self._model = model
         self._instructions = instructions
         self._tools = () if turn.options.tool_choice == "none" else tools
@@ -45,7 +50,7 @@ class TurnLoop:
         self._turn = turn
         self._schema = schema
         said = [entry.text for entry in turn.entries if isinstance(entry, Answer)]
-        self._answer = AnswerStream(schema, said)
+        self._answer = AnswerStream(schema, said, turn.options.stop)
         self._rejection: str | None = None
 
     async def run(self, outputs: Mapping[str, ToolOutput]) -> AsyncGenerator[Event, None]:
@@ -85,10 +90,12 @@ class TurnLoop:
             answer.begin_step()
             async with aclosing(self._model.step(step)) as items:
                 async for item in items:
-                    if isinstance(item, StepEnd):
-                        end = item
-                    elif event := answer.add(item):
+                    self._on_progress()
+                    end = item if isinstance(item, StepEnd) else StepEnd(usage=item.usage)
+                    if event := answer.add(item) if isinstance(item, Delta) else answer.flush():
                         yield event
+                    if answer.stopped_at:
+                        break
             turn.usage += end.usage
             if not end.calls:
                 outcome = self._complete(step, end)
@@ -102,6 +109,7 @@ class TurnLoop:
             if refused_rounds > _MAX_REFUSED_ROUNDS:
                 raise OamError("generation_failed", "the model goes on calling tools that are off")
             calls = tuple(call for call in end.calls if call.name != RESPOND_DIRECTLY)
+            calls = calls if turn.options.parallel_tool_calls else calls[:1]
             if not calls:
                 declined = True
                 continue
@@ -109,7 +117,7 @@ class TurnLoop:
                 turn.entries.append(Answer(answer.step_text))
             turn.entries.append(Calls(calls))
             turn.round = Round(calls)
-            async with aclosing(run_round(turn, self._tools if step.enabled else ())) as events:
+            async with aclosing(run_round(turn, step.enabled)) as events:
                 async for progress in events:
                     yield progress
             if turn.round.pending:
@@ -127,11 +135,14 @@ class TurnLoop:
             enabled=enabled,
             mode=mode,
             may_decline=mode == "required" and options.tool_choice == "explicit",
-            max_calls=options.max_tool_calls - turn.calls_used,
+            max_calls=options.max_tool_calls - turn.calls_used
+            if options.parallel_tool_calls
+            else 1,
             schema=self._schema,
             rejection=self._rejection,
             sampling=options.sampling,
             max_tokens=options.max_tokens,
+            top_logprobs=options.top_logprobs,
         )
         hidden = 0
         if options.trim_history:
@@ -150,6 +161,8 @@ class TurnLoop:
 
     def _complete(self, step: Step, end: StepEnd) -> Completed[Any]:
         turn, answer = self._turn, self._answer
+        if end.cut_off == "call":
+            raise cut_off_error("a tool call", step, end.usage.output_tokens)
         if not self._schema:
             text = value = answer.text
             turn.entries.append(Answer(answer.step_text))
@@ -162,7 +175,8 @@ class TurnLoop:
             text=text,
             value=value,
             structured=self._schema is not None,
-            truncated=end.cut_off,
+            truncated=bool(end.cut_off),
+            stopped_at=answer.stopped_at,
             tool_calls=tuple(turn.records),
             steps=tuple(turn.steps),
             usage=turn.usage,

@@ -1,5 +1,6 @@
 """A turn's options as keyword arguments."""
 
+from collections.abc import Sequence
 from typing import TypedDict
 
 import msgspec
@@ -11,6 +12,9 @@ from oam.core.turn import Options
 
 class OptionChanges(TypedDict, total=False):
     tool_choice: str
+    enabled_tools: Sequence[str] | None
+    forced_tools: Sequence[str] | None
+    parallel_tool_calls: bool
     max_tool_rounds: int
     max_tool_calls: int
     max_tokens: int | None
@@ -18,6 +22,10 @@ class OptionChanges(TypedDict, total=False):
     top_p: float | None
     top_k: int | None
     seed: int | None
+    presence_penalty: float
+    frequency_penalty: float
+    top_logprobs: int | None
+    stop: Sequence[str]
     trim_history: bool
     reserved_response_tokens: int
     max_attempts: int

@@ -31,8 +31,16 @@ def steer(
     is_spent = (
         turn.rounds_used >= options.max_tool_rounds or turn.calls_used >= options.max_tool_calls
     )
+    tools = _named(tools, options.enabled_tools)
     if choice == "none" or not tools or is_spent or declined:
         return "disallowed", ()
     if turn.rounds_used or choice == "auto":
         return "allowed", tools
-    return "required", tools if choice in CHOICES else [t for t in tools if t.name == choice]
+    forced = _named(tools, options.forced_tools if choice in CHOICES else [choice])
+    if not forced:
+        raise OamError("usage", f"the tool choice {choice!r} leaves no enabled tool to call")
+    return "required", forced
+
+
+def _named(tools: Sequence[Tool], names: Sequence[str] | None) -> Sequence[Tool]:
+    return tools if names is None else [tool for tool in tools if tool.name in names]

@@ -53,7 +53,7 @@ def _objection(call: ToolCall, tools: dict[str, Tool], turn: Turn) -> str | None
     if not tools:
         return "no tool can be called now; answer with what you have"
     if call.name not in tools:
-        return f"there is no tool named {call.name!r}; the tools are {', '.join(tools)}"
+        return f"no tool named {call.name!r} can be called now; the choice is {', '.join(tools)}"
     if problem := tools[call.name].parameters.problem(call.arguments):
         return f"invalid arguments: {problem}"
     return None

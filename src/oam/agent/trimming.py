@@ -1,27 +1,110 @@
-"""Hides old turns when a conversation outgrows the window."""
+"""Fitting a conversation into the window by hiding some of its history."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from oam.core.transcript import Entry, turn_starts
+from oam.agent.summary import summarize
+from oam.core.transcript import Answer, Calls, Entry, Output, Prompt, current_turn, turn_starts
 from oam.formats.step import Step
-from oam.models.model import Model
+from oam.models.model import Model, overflow_error
+
+Strategy = Literal["newest-first", "oldest-first", "sliding-window", "summarize", "strict"]
+_FEWEST_TO_SUMMARIZE = 3
+
+
+class ContextPolicy(Struct, frozen=True):
+    strategy: Strategy = "newest-first"
+    max_messages: int | None = None
+    """For `sliding-window`."""
+    reserved_tokens: int = 512
 
 
 async def entries_to_hide(model: Model, step: Step, history: Sequence[Entry], reserved: int) -> int:
     """The fewest whole turns, oldest first, that make `step` fit. It begins with `history`."""
     size = model.info.context_size
     limit = size - min(reserved, size // 2)
-    cuts = sorted({0, *turn_starts(history)[1:], len(history)})
+    cuts = sorted({0, *turn_starts(history)[1:], len(history)}, reverse=True)
 
-    async def fits(index: int) -> bool:
-        return await model.fits(replace(step, entries=step.entries[cuts[index] :]), limit)
+    async def fits(turns: int) -> bool:
+        return await model.fits(replace(step, entries=step.entries[cuts[turns] :]), limit)
 
-    if not history or await fits(0):
-        return 0
-    low, high = 1, len(cuts) - 1
+    return cuts[await _most(len(cuts) - 1, fits)]
+
+
+async def fitted(
+    model: Model, step: Step, policy: ContextPolicy, on_progress: Callable[[], None] = lambda: None
+) -> tuple[list[Entry], int]:
+    """The step's entries under a strategy, and how many messages that leaves out.
+
+    The current turn always stays, and a call stays or goes with its results.
+    """
+    turn = current_turn(step.entries)
+    groups = _groups(step.entries[: len(step.entries) - len(turn)])
+    budget = model.info.context_size - policy.reserved_tokens
+
+    def entries(kept: Sequence[list[Entry]]) -> list[Entry]:
+        return [*(entry for group in kept for entry in group), *turn]
+
+    async def size(kept: Sequence[list[Entry]]) -> int:
+        return await model.count_tokens(replace(step, entries=entries(kept)))
+
+    async def tail(limit: int, most: int) -> list[list[Entry]]:
+        async def fits(count: int) -> bool:
+            return await size(groups[len(groups) - count :]) <= limit
+
+        return groups[len(groups) - await _most(most, fits) :]
+
+    async def head_fits(count: int) -> bool:
+        return await size(groups[:count]) <= budget
+
+    needed = groups if policy.strategy == "strict" else []
+    if await size(needed) > budget:
+        raise await overflow_error(
+            model, replace(step, entries=entries(needed)), policy.reserved_tokens
+        )
+    most = len(groups)
+    if policy.strategy == "sliding-window" and policy.max_messages:
+        room = policy.max_messages
+        most = sum((room := room - _messages([group])) >= 0 for group in reversed(groups))
+    if policy.strategy == "oldest-first":
+        kept = groups[: await _most(most, head_fits)]
+    else:
+        kept = await tail(budget, most)
+
+    is_worth_summarizing = len(kept) < len(groups) and _messages(groups) >= _FEWEST_TO_SUMMARIZE
+    if policy.strategy == "summarize" and is_worth_summarizing:
+        recent = await tail(budget // 2, len(kept))
+        older = [entry for group in groups[: len(groups) - len(recent)] for entry in group]
+        summary = await summarize(model, older, budget // 4, on_progress)
+        if summary and await size([[Prompt(summary)], *recent]) <= budget:
+            return entries([[Prompt(summary)], *recent]), _messages(groups) - _messages(recent)
+    return entries(kept), _messages(groups) - _messages(kept)
+
+
+async def _most(limit: int, fits: Callable[[int], Awaitable[bool]]) -> int:
+    """The largest count up to `limit` that fits, or 0. Usually all of it does."""
+    if not limit or await fits(limit):
+        return limit
+    low, high = 0, limit - 1
     while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if await fits(middle) else (middle + 1, high)
-    return cuts[low]
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if await fits(middle) else (low, middle - 1)
+    return low
+
+
+def _groups(history: Sequence[Entry]) -> list[list[Entry]]:
+    groups: list[list[Entry]] = []
+    for entry in history:
+        follows_words = isinstance(entry, Calls) and groups and isinstance(groups[-1][-1], Answer)
+        if follows_words or (groups and isinstance(entry, Output)):
+            groups[-1].append(entry)
+        else:
+            groups.append([entry])
+    return groups
+
+
+def _messages(groups: Sequence[list[Entry]]) -> int:
+    return sum(1 + sum(isinstance(entry, Output) for entry in group) for group in groups)

@@ -13,8 +13,7 @@ from oam.cli.terminal import write
 @click.option("--compact", is_flag=True, help="Print one line.")
 def available(model: str | None, context_size: int | None, compact: bool) -> int:
     """Say, as JSON, whether the model is ready. Downloads nothing."""
-    from oam.core.calls import well_formed
-    from oam.core.json import dumps, indented
+    from oam.core.json import dumps, indented, well_formed
     from oam.models.choice import Unavailable, availability, model_name
     from oam.models.model import DEFAULT_CONTEXT_SIZE
     from oam.models.scripted import SCRIPTED

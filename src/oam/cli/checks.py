@@ -19,8 +19,7 @@ def schema() -> None:
 @flags.as_json
 def convert(file: str, name: str, as_json: bool) -> None:
     """Check the JSON Schema in FILE (- for stdin) and print it as a GenerationSchema."""
-    from oam.core.calls import well_formed
-    from oam.core.json import dumps, indented
+    from oam.core.json import dumps, indented, well_formed
     from oam.schema.dialect import generation_schema
     from oam.schema.schema import load_schema
 

@@ -8,6 +8,7 @@ EXIT_CODES: dict[ErrorCode, int] = {
     "generation_failed": 1,
     "tool_failed": 1,
     "io_error": 1,
+    "server_start_failed": 1,
     "usage": 2,
     "invalid_input": 2,
     "invalid_schema": 2,

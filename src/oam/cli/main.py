@@ -18,6 +18,7 @@ from oam.cli.checks import schema, tools
 from oam.cli.exit_codes import EXIT_CODES, HELP
 from oam.cli.models import models
 from oam.cli.respond import respond
+from oam.cli.serve import serve
 from oam.cli.terminal import OutputClosed, note
 from oam.core.errors import OamError
 
@@ -32,7 +33,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[respond, available, schema, tools, models, cache],
+    commands=[respond, serve, available, schema, tools, models, cache],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=HELP,
 )

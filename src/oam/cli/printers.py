@@ -9,14 +9,15 @@ from oam.core.errors import OamError
 from oam.core.events import (
     Completed,
     ModelStep,
+    Partial,
     Paused,
     Progress,
     Text,
     ToolCallCompleted,
     ToolCallStarted,
 )
-from oam.core.json import JSONObject, dumps, indented, loads, spaced
-from oam.wire.results import completed_json, error_json, paused_json
+from oam.core.json import JSON, JSONObject, dumps, indented, loads, spaced
+from oam.wire.results import completed_json, error_json, paused_json, progress_json
 
 _PREVIEW_CHARS = 200
 _TRUNCATED = "the answer was cut off at the token limit"
@@ -69,9 +70,15 @@ class Printer:
 
 
 class EventPrinter(Printer):
+    _partial: JSON = None
+
     def progress(self, event: Progress) -> None:
         super().progress(event)
-        write(dumps(event))
+        if isinstance(event, Partial):
+            if event.value == self._partial:
+                return
+            self._partial = event.value
+        write(dumps(progress_json(event)))
 
     def fail(self, error: OamError) -> None:
         write(dumps({"type": "error"} | error_json(error)))

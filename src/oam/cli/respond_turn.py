@@ -17,9 +17,9 @@ from oam.cli.printers import EventPrinter, Printer, TextPrinter
 from oam.cli.private_state import PrivateState
 from oam.cli.respond_input import Flags
 from oam.cli.terminal import is_terminal
-from oam.core.calls import well_formed
 from oam.core.errors import OamError
 from oam.core.events import Completed, Event, Paused
+from oam.core.json import well_formed
 from oam.core.transcript import Prompt
 from oam.core.turn import Options
 from oam.models.choice import open_model

@@ -1,15 +1,13 @@
 """A tool call, what it returned, and the record of the two."""
 
 import os
-import re
 from contextlib import suppress
 
 from msgspec import Struct
 
-from oam.core.json import JSON, JSONObject, dumps, loads
+from oam.core.json import JSON, JSONObject, dumps, loads, well_formed
 
 NO_OUTPUT = "(no output)"
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class ToolCall(Struct, frozen=True):
@@ -67,6 +65,10 @@ def new_call_id() -> str:
     return "call_" + os.urandom(12).hex()
 
 
-def well_formed(text: str) -> str:
-    """Replace lone surrogates, which undecodable bytes leave behind and no encoder accepts."""
-    return _SURROGATE.sub("\ufffd", text)
+def replayed_arguments(given: JSON) -> JSONObject:
+    """Of a past call. One with broken arguments must not end a conversation for good."""
+    try:
+        value = loads(given or "{}") if isinstance(given, str) else given
+    except ValueError:
+        value = given
+    return value if isinstance(value, dict) else {"arguments": value}

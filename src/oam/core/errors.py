@@ -16,7 +16,10 @@ ModelErrorCode = Literal[
     "invalid_request",
     "generation_failed",
 ]
-ErrorCode = ModelErrorCode | Literal["usage", "invalid_input", "io_error", "missing_tool_output"]
+ErrorCode = (
+    ModelErrorCode
+    | Literal["usage", "invalid_input", "io_error", "missing_tool_output", "server_start_failed"]
+)
 
 
 class OamError(Exception):
@@ -36,3 +39,12 @@ class OamError(Exception):
 
 class CutOff(OamError):
     """The token limit fell inside a call or a structured answer. Trying again cannot help."""
+
+
+class BadValue(OamError):
+    """A fault at one place in a JSON document. `where` is a path such as `$.tools[0].name`."""
+
+    def __init__(self, code: ErrorCode, source: str, where: str, problem: str) -> None:
+        super().__init__(code, f"{source}: {where}: {problem}")
+        self.where = where
+        self.problem = problem

@@ -28,6 +28,14 @@ class Usage(Struct, frozen=True):
         )
 
 
+class TokenScore(Struct, frozen=True):
+    """A token's log-probability under the model alone, before any grammar or sampling."""
+
+    data: bytes
+    logprob: float
+    alternatives: "tuple[TokenScore, ...]" = ()
+
+
 class StepRecord(Struct, frozen=True, rename="camel"):
     """How one inference was steered."""
 
@@ -44,18 +52,21 @@ class ModelStep(Struct, frozen=True, tag="modelStep"):
     step: StepRecord
 
 
-class Text(Struct, frozen=True, tag="text", rename="camel"):
+class Text(Struct, frozen=True):
     """More of the answer. With `is_reset`, `delta` replaces all that came before."""
 
     delta: str
     text: str
     is_reset: bool = False
+    scores: tuple[TokenScore, ...] = ()
 
 
-class Partial(Struct, frozen=True, tag="partial"):
-    """The structured answer so far; not yet validated."""
+class Partial(Struct, frozen=True):
+    """The structured answer so far, not yet validated, and the JSON text that it just gained."""
 
     value: JSON
+    delta: str
+    scores: tuple[TokenScore, ...] = ()
 
 
 class ToolCallStarted(Struct, frozen=True, tag="toolCallStarted"):
@@ -74,6 +85,8 @@ class Completed(Struct, Generic[T], frozen=True, kw_only=True):
     value: T
     structured: bool
     truncated: bool
+    stopped_at: str | None = None
+    """The stop string that ended the answer."""
     tool_calls: tuple[ToolRecord, ...]
     steps: tuple[StepRecord, ...]
     usage: Usage

@@ -2,18 +2,20 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import msgspec
 
-from oam.core.errors import ErrorCode, OamError
+from oam.core.errors import BadValue, ErrorCode
 
 JSON: TypeAlias = Any
 JSONObject: TypeAlias = dict[str, Any]
 T = TypeVar("T")
 
 MAX_DEPTH = 100
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 
 
@@ -27,8 +29,8 @@ class Place(NamedTuple):
     def at(self, *steps: str | int) -> "Place":
         return self._replace(path=self.path + steps)
 
-    def error(self, problem: str) -> OamError:
-        return OamError(self.code, f"{self.source}: {json_path(self.path)}: {problem}")
+    def error(self, problem: str) -> BadValue:
+        return BadValue(self.code, self.source, json_path(self.path), problem)
 
     def convert(self, value: JSON, shape: type[T]) -> T:
         """Return `value`, which stands at this place, as a `shape`."""
@@ -37,7 +39,7 @@ class Place(NamedTuple):
         except msgspec.ValidationError as error:
             problem, _, inner = str(error).partition(" - at `$")
             where = json_path(self.path) + inner.removesuffix("`")
-            raise OamError(self.code, f"{self.source}: {where}: {problem}") from None
+            raise BadValue(self.code, self.source, where, problem) from None
 
 
 def json_path(steps: Iterable[str | int]) -> str:
@@ -67,13 +69,19 @@ def loads(data: str | bytes) -> JSON:
         value = json.loads(
             data, parse_float=_finite, parse_constant=_finite, object_pairs_hook=_unambiguous
         )
-        check_depth(value)
-        dumps(value)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
-    except UnicodeEncodeError:
-        raise ValueError("a string holds half of a surrogate pair") from None
+    check_depth(value)
+    try:
+        dumps(value)
+    except UnicodeEncodeError:  # JavaScript leaves half a surrogate pair when it cuts a string
+        return json.loads(well_formed(spaced(value)))
     return value
+
+
+def well_formed(text: str) -> str:
+    """Replace lone surrogates, which undecodable bytes leave behind and no encoder accepts."""
+    return _SURROGATE.sub("\ufffd", text)
 
 
 def check_depth(value: JSON) -> None:

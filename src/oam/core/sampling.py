@@ -10,6 +10,9 @@ class Sampling(Struct, frozen=True):
     top_p: float | None = None
     top_k: int | None = None
     seed: int | None = None
+    presence_penalty: float = 0
+    frequency_penalty: float = 0
+    """Both are taken from the logit of a token that the output already holds."""
 
     @property
     def is_set(self) -> bool:

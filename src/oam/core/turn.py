@@ -11,12 +11,18 @@ from oam.core.transcript import Entry
 
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
+Penalty = Annotated[float, Meta(ge=-2, le=2)]
 CHOICES = ("auto", "none", "required", "explicit")
 
 
 class Options(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
     tool_choice: str = "auto"
     """One of `CHOICES`, or a tool's name."""
+    enabled_tools: tuple[str, ...] | None = None
+    """The only tools that may be called; None for all."""
+    forced_tools: tuple[str, ...] | None = None
+    """With `required`, the only tools that the first step may call."""
+    parallel_tool_calls: bool = True
     max_tool_rounds: Count = 4
     max_tool_calls: Count = 12
     max_tokens: Positive | None = None
@@ -25,13 +31,20 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=T
     top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
     top_k: Positive | None = None
     seed: int | None = None
+    presence_penalty: Penalty = 0
+    frequency_penalty: Penalty = 0
+    top_logprobs: Annotated[int, Meta(ge=0, le=20)] | None = None
+    """Score each token of the answer, and this many alternatives to it."""
+    stop: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
+    """Prose ends before the first of these."""
     trim_history: bool = True
     reserved_response_tokens: Count = 1024
     max_attempts: Positive = 2
 
     @property
     def sampling(self) -> Sampling:
-        return Sampling(self.temperature, self.top_p, self.top_k, self.seed)
+        penalties = self.presence_penalty, self.frequency_penalty
+        return Sampling(self.temperature, self.top_p, self.top_k, self.seed, *penalties)
 
 
 class Round(Struct):

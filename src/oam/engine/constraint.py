@@ -11,7 +11,7 @@ from oam.core.errors import OamError
 from oam.engine.request import Branch
 from oam.engine.vocabulary import Vocabulary
 
-_LIMITS = LLParserLimits(
+LIMITS = LLParserLimits(
     max_items_in_row=20_000, step_lexer_fuel=2_000_000, step_max_items=500_000, verbose_errors=False
 )
 
@@ -21,7 +21,7 @@ class _Track:
         self.branch = branch
         self.consumed = 0
         self.matcher = LLMatcher(
-            vocabulary.for_grammars, branch.grammar, log_level=0, limits=_LIMITS
+            vocabulary.for_grammars, branch.grammar, log_level=0, limits=LIMITS
         )
         if self.matcher.is_error():
             problem = self.matcher.get_error().partition("\n")[0]

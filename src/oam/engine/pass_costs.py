@@ -8,14 +8,15 @@ import msgspec
 from msgspec import Struct
 
 from oam.core.files import replacing
-from oam.engine.runner import Runner, Span
+from oam.engine.runner import BATCH_TOKENS, Runner, Span
 
 _SIZES = 8
 _REPEATS = 3
+_SMALLEST_CHUNK = 16
 
 
 class PassCosts(Struct, frozen=True):
-    seconds: tuple[float, ...] = (1.0,) * _SIZES
+    seconds: tuple[float, ...] = (0.01,) * _SIZES
     """For passes of 1, 2, … tokens with one row of logits."""
     row_seconds: float = 0.0
     """For each further row."""
@@ -27,6 +28,11 @@ class PassCosts(Struct, frozen=True):
         return self.seconds[size - 1 - laps * half] + laps * (
             self.seconds[-1] - self.seconds[half - 1]
         )
+
+    def size_within(self, seconds: float) -> int:
+        """The largest round size that takes no longer, but not so small as to waste the machine."""
+        sizes = range(_SMALLEST_CHUNK, BATCH_TOKENS + 1, _SMALLEST_CHUNK)
+        return max((size for size in sizes if self.of(size) <= seconds), default=_SMALLEST_CHUNK)
 
     def cheapest_size(self, size: int) -> int:
         """`size`, or a larger one if padding up to it is faster."""

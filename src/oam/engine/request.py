@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from oam.core.events import TokenScore
 from oam.core.sampling import GREEDY, Sampling
 
 
@@ -26,13 +27,17 @@ class Request(Struct, frozen=True):
     prose_sampling: Sampling = GREEDY
     first_bias: Mapping[int, float] = {}
     """Added to the logits of the first token."""
+    top_logprobs: int | None = None
 
 
 class Piece(Struct, frozen=True):
-    """Output without special tokens, sent once its branch is certain. It may split a character."""
+    """New output, sent once its branch is certain. Without tokens, a sign of life."""
 
     branch: str
-    data: bytes
+    tokens: Sequence[int]
+    scores: Sequence[TokenScore]
+    """One for each token, if the request asked for them."""
+    cached_tokens: int
 
 
 class Finish(Struct, frozen=True):
@@ -48,3 +53,4 @@ class Techniques(Struct, frozen=True):
 
     jump_forward: bool = True
     drafts: bool = True
+    prefix_cache: bool = True

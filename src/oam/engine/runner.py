@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 Logits = NDArray[np.float32]
 State = NDArray[np.uint8]
 
-BATCH_TOKENS = 256
+BATCH_TOKENS = 512
 """The most tokens in one forward pass."""
 MAX_ROWS = 64
 """The most rows of logits that one pass may ask for."""

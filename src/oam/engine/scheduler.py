@@ -11,8 +11,11 @@ from oam.engine.prefix_store import common_length
 from oam.engine.runner import BATCH_TOKENS, MAX_ROWS, Logits, Span
 from oam.engine.sequence import Sequence
 
-SHARED_BATCH_TOKENS = 32
-"""The size of a pass while some sequence is writing, so that a long prompt does not stall it."""
+PASS_SECONDS = 2.0
+"""About the longest pass: how long a new request or a cancellation may wait."""
+SHARED_PASS_SECONDS = 0.3
+"""The same while some sequence is writing, so that a long prompt does not stall it."""
+_GROWING_ROOM = 256
 
 Batch = dict[Sequence, Span]
 
@@ -25,6 +28,8 @@ class Scheduler:
     ) -> None:
         self._cache = cache
         self._costs = costs
+        self._largest_size = costs.size_within(PASS_SECONDS)
+        self._shared_size = costs.size_within(SHARED_PASS_SECONDS)
         self._capacity = capacity
         self._can_rewind = can_rewind
         self._waiting: deque[Sequence] = deque()
@@ -58,10 +63,9 @@ class Scheduler:
         self._admit()
         unread = {seq: len(seq.tokens) - len(slot.tokens) for seq, slot in self._running.items()}
         is_anyone_writing = any(sequence.has_sampled for sequence in unread)
-        room = SHARED_BATCH_TOKENS if is_anyone_writing and len(unread) > 1 else BATCH_TOKENS
-        room = max(room, 2 * len(unread))
+        room = self._shared_size if is_anyone_writing and len(unread) > 1 else self._largest_size
         counts = {}
-        for sequence in sorted(unread, key=lambda sequence: not sequence.has_sampled):
+        for sequence in sorted(unread, key=unread.__getitem__):  # short work passes long work
             if count := min(unread[sequence], room):
                 counts[sequence] = count
                 room -= count
@@ -92,6 +96,8 @@ class Scheduler:
             )
             if sequence.is_done:
                 self.cancel(sequence)
+        for sequence in [*self._waiting, *self._running.keys() - batch.keys()]:
+            sequence.flush()  # a sign of life: its turn is coming
 
     @contextmanager
     def _isolating(self, sequence: Sequence) -> Iterator[None]:
@@ -114,14 +120,13 @@ class Scheduler:
 
     def _admit(self) -> None:
         for sequence in list(self._waiting):
-            needed = len(sequence.tokens) + min(sequence.room, BATCH_TOKENS)
+            needed = len(sequence.tokens) + min(sequence.room, _GROWING_ROOM)
             if not self._cache.has_free_slot or (
                 self._running and self._load() + needed > self._capacity
             ):
                 break
             if not self._prefix_is_coming(sequence):
-                # Keep one token unread: choosing the next needs fresh logits.
-                slot = self._cache.acquire(sequence.tokens[:-1])
+                slot = self._cache.acquire(sequence.reusable)
                 self._waiting.remove(sequence)
                 self._running[sequence] = slot
                 sequence.note_cached(len(slot.tokens))

@@ -1,15 +1,17 @@
 """One request while it runs: its tokens, and how the next one is chosen."""
 
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
 
+from oam.core.events import TokenScore
 from oam.engine.constraint import Constraint
 from oam.engine.drafts import Drafter, Guess
 from oam.engine.request import Finish, Piece, Request, Techniques
 from oam.engine.runaway import Runaway
 from oam.engine.runner import Logits
-from oam.engine.sampler import Sampler
+from oam.engine.sampler import Sampler, penalized, scored
 from oam.engine.vocabulary import Vocabulary
 
 Report = Callable[[Piece | Finish | Exception], None]
@@ -27,7 +29,12 @@ class Sequence:
         self._report = report
         self._request = request
         self._vocabulary = vocabulary
-        self._techniques = techniques
+        # A token that is jumped over has no logits to score it by.
+        self._jumps = techniques.jump_forward and request.top_logprobs is None
+        self._drafts = techniques.drafts
+        self._reuses = techniques.prefix_cache
+        self._scores: list[TokenScore] = []
+        self._counts: Counter[int] = Counter()
         self._constraint = Constraint(request.branches, vocabulary)
         self._json_sampler = Sampler(request.json_sampling)
         self._prose_sampler = Sampler(request.prose_sampling)
@@ -43,14 +50,19 @@ class Sequence:
         """How many more tokens the output may take."""
         return self._request.max_tokens - (len(self.tokens) - len(self._request.prompt))
 
+    @property
+    def reusable(self) -> list[int]:
+        """What may come from a cache. One token stays unread: the next needs fresh logits."""
+        return self.tokens[:-1] if self._reuses else []
+
     def note_cached(self, count: int) -> None:
         if self._cached_tokens is None:  # not again after waiting for room
             self._cached_tokens = min(count, len(self._request.prompt))
 
     def draft(self) -> list[Guess]:
-        if not self._techniques.drafts:
+        if not self._drafts:
             return []
-        draft = self._drafter.draft(self._constraint, jump_forward=self._techniques.jump_forward)
+        draft = self._drafter.draft(self._constraint, jump_forward=self._jumps)
         return draft[: max(0, self.room - 1)]
 
     def extend(self, logits: Logits) -> None:
@@ -61,6 +73,8 @@ class Sequence:
             self._constraint.consume(token)
             self._ended = True
         else:
+            if (count := self._request.top_logprobs) is not None:
+                self._scores.append(scored(token, logits, count, self._vocabulary.pieces))
             self._append(token)
             self._jump_forward()
 
@@ -74,11 +88,12 @@ class Sequence:
         if self.is_done:
             return
         branch = self._constraint.branch.name
-        fresh = self.tokens[self._reported :]
-        if fresh and (self._constraint.is_decided or not self.wants_more):
-            pieces, special = self._vocabulary.pieces, self._vocabulary.special
-            self._report(Piece(branch, b"".join(pieces[t] for t in fresh if t not in special)))
-            self._reported = len(self.tokens)
+        is_certain = self._constraint.is_decided or not self.wants_more
+        start, end = self._reported, len(self.tokens) if is_certain else self._reported
+        offset = len(self._request.prompt)
+        scores = self._scores[start - offset : end - offset]
+        self._report(Piece(branch, self.tokens[start:end], scores, self._cached_tokens or 0))
+        self._reported = end
         if not self.wants_more:
             self.is_done = True
             cut_off = not (self._ended or self._constraint.is_complete)
@@ -92,12 +107,13 @@ class Sequence:
     def _append(self, token: int) -> None:
         self._constraint.consume(token)
         self.tokens.append(token)
+        self._counts[token] += 1
         self._drafter.follow(token)
         if self._constraint.may_be_json:
             self._runaway.follow(token)
 
     def _jump_forward(self) -> None:
-        if self._techniques.jump_forward:
+        if self._jumps:
             for token in self._constraint.forced()[: self.room]:
                 self._append(token)
 
@@ -107,6 +123,7 @@ class Sequence:
             logits = logits.copy()
             for token, bias in self._request.first_bias.items():
                 logits[token] += bias
+        logits = penalized(logits, self._counts, self._request.prose_sampling)
         if constraint.may_be_json:
             if forced := constraint.forced():
                 return forced[0]

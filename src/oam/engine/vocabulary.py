@@ -11,7 +11,7 @@ from functools import cached_property
 
 from llguidance import LLTokenizer, TokenizerWrapper
 
-from oam.core.calls import well_formed
+from oam.core.json import well_formed
 
 _FIRST_SURROGATE = 0xD800
 # llama.cpp splits words with a recursive regex matcher, which a long run would overflow.

@@ -76,6 +76,7 @@ FAMILIES = (SMOLLM2, QWEN3, QWEN2_5, LLAMA3, GENERIC)
 """The first that matches a model's template applies."""
 
 SCHEMA_REQUEST = "Answer with JSON of this form:\n{schema}"
+OBJECT_REQUEST = "Answer with a JSON object."
 REJECTION = "An earlier answer was refused. Avoid this fault: {reason}"
 THINKING_MARKERS = (
     ("<think>", "</think>"),

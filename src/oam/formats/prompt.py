@@ -6,13 +6,14 @@ from itertools import groupby
 from oam.core.calls import ToolCall
 from oam.core.errors import OamError
 from oam.core.json import JSON, JSONObject
-from oam.core.transcript import Answer, Calls, Entry, Output, Prompt
+from oam.core.transcript import Answer, Calls, Entry, Output, Prompt, turn_starts
 from oam.engine.vocabulary import Vocabulary
-from oam.formats.families import REJECTION, SCHEMA_REQUEST, families_for
+from oam.formats.families import OBJECT_REQUEST, REJECTION, SCHEMA_REQUEST, families_for
 from oam.formats.family import Family, Wording
 from oam.formats.signatures import outline
 from oam.formats.step import Step
 from oam.formats.template import CHATML, ChatTemplate, TemplateFailed
+from oam.schema.shape import ANY_OBJECT
 from oam.tools.tool import Tool
 
 _PROBE = "PROBE"
@@ -67,12 +68,16 @@ class PromptWriter:
 
     def _conversation(self, step: Step) -> Iterator[JSONObject]:
         requests = []
-        if step.schema:
+        if step.schema and step.schema.document == ANY_OBJECT:
+            requests.append(OBJECT_REQUEST)
+        elif step.schema:
             requests.append(SCHEMA_REQUEST.format(schema=outline(step.schema.shape)))
         if step.rejection:
             requests.append(REJECTION.format(reason=step.rejection))
         entries = list(step.entries)
-        last = max(index for index, entry in enumerate(entries) if isinstance(entry, Prompt))
+        if not turn_starts(entries):
+            entries.insert(0, Prompt(""))
+        last = turn_starts(entries)[-1]
         prompt = entries[last]
         assert isinstance(prompt, Prompt)
         entries[last] = Prompt("\n\n".join(filter(None, [prompt.text, *requests])))

@@ -1,13 +1,21 @@
 """What a step lets the model write, and which way its first token is pushed."""
 
+import functools
+import logging
 import re
 
+from llguidance import LLMatcher
+
 from oam.core.transcript import Output, Prompt, current_turn
+from oam.engine.constraint import LIMITS
 from oam.engine.request import Branch
 from oam.engine.vocabulary import Vocabulary
 from oam.formats import grammar
 from oam.formats.family import Family
 from oam.formats.step import Step
+from oam.tools.tool import Tool
+
+logger = logging.getLogger("oam")
 
 CALLS, ANSWER, PROSE, DECLINED = "calls", "answer", "prose", "declined"
 _WORD = re.compile("[A-Z]?[a-z]{3,}")
@@ -27,10 +35,8 @@ class Steering:
             self._openers = set() if first is None else {first}
 
     def calls(self, step: Step) -> Branch:
-        syntax = self._family.syntax
-        return Branch(
-            CALLS, grammar.calls_grammar(step.enabled, syntax, step.max_calls, self._vocabulary)
-        )
+        syntax, tools = self._family.syntax, [*map(_decodable, step.enabled)]
+        return Branch(CALLS, grammar.calls_grammar(tools, syntax, step.max_calls, self._vocabulary))
 
     def branches(self, step: Step) -> list[Branch]:
         if step.mode == "required" and not step.may_decline:
@@ -40,7 +46,12 @@ class Steering:
         if step.schema and not step.may_decline:
             return [*branches, Branch(ANSWER, grammar.answer_grammar(step.schema.shape))]
         if may_call:
-            branches.append(Branch(CALLS, grammar.bare_calls_grammar(step.enabled, step.max_calls)))
+            branches.append(
+                Branch(
+                    CALLS,
+                    grammar.bare_calls_grammar([*map(_decodable, step.enabled)], step.max_calls),
+                )
+            )
         then = self.call_token if may_call else None
         wary = not may_call or _has_results(step)
         prose = grammar.prose_grammar(step.tools, self._family.syntax, wary=wary, then=then)
@@ -57,6 +68,19 @@ class Steering:
         else:
             bias = leanings.explicit if step.may_decline else 0
         return dict.fromkeys(self._openers, bias) if bias else {}
+
+
+def _decodable(tool: Tool) -> Tool:
+    """One schema that the decoder cannot compile must not take the other tools down with it."""
+    if not (objection := _objection(grammar.answer_grammar(tool.parameters.shape))):
+        return tool
+    logger.warning("%s: its arguments are only checked afterwards: %s", tool.name, objection)
+    return Tool(tool.name, tool.description, {"additionalProperties": True})
+
+
+@functools.lru_cache(maxsize=256)
+def _objection(lark: str) -> str:
+    return LLMatcher.validate_grammar(lark, limits=LIMITS).partition("\n")[0]
 
 
 def _has_results(step: Step) -> bool:

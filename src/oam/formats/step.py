@@ -29,3 +29,4 @@ class Step(Struct, frozen=True, kw_only=True):
     """Why the previous attempt's answer was not accepted."""
     sampling: Sampling = Sampling()
     max_tokens: int | None = None
+    top_logprobs: int | None = None

@@ -1,7 +1,6 @@
 """A model that runs inside this process."""
 
 import asyncio
-import codecs
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 
@@ -9,18 +8,18 @@ from msgspec.structs import replace
 
 from oam.core.calls import ToolCall, new_call_id
 from oam.core.errors import OamError
-from oam.core.events import Usage
 from oam.core.sampling import GREEDY, Sampling
-from oam.core.transcript import Calls, Output, Prompt, current_turn
+from oam.core.transcript import Calls, Prompt, current_turn
 from oam.engine.engine import Engine
 from oam.engine.prefix_store import common_length
 from oam.engine.request import Finish, Request
 from oam.engine.vocabulary import Vocabulary
 from oam.formats.calls import parse_calls
 from oam.formats.prompt import PromptWriter
-from oam.formats.steering import ANSWER, CALLS, PROSE, Steering
+from oam.formats.steering import CALLS, DECLINED, PROSE, Steering
 from oam.formats.step import Step
-from oam.models.model import ModelInfo, StepEnd, cut_off_error
+from oam.models.local_output import OutputReader
+from oam.models.model import Delta, ModelInfo, StepEnd, overflow_error
 from oam.tools.tool import RESPOND_DIRECTLY
 
 _SAMPLE_CHARS_PER_TOKEN = 16
@@ -45,34 +44,51 @@ class LocalModel:
         self._is_closed = False
         self._last: tuple[Step, Sequence[int]] | None = None
 
-    async def fits(self, step: Step, limit_tokens: int) -> bool:
+    async def count_tokens(self, step: Step) -> int:
         _, count = await asyncio.to_thread(self._read, step)
-        return count <= limit_tokens
+        return count
 
-    async def step(self, step: Step) -> AsyncGenerator[str | StepEnd, None]:
+    async def fits(self, step: Step, limit_tokens: int) -> bool:
+        return await self.count_tokens(step) <= limit_tokens
+
+    async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
         prompt, count = await asyncio.to_thread(self._read, step)
         if count >= self.info.context_size:
-            raise await asyncio.to_thread(self._overflow, step, count, exact=len(prompt) == count)
-        run = _Run(self._engine)
-        request = self._request(step, prompt)
-        async with aclosing(run.pieces(request)) as pieces:
-            async for piece in pieces:
-                yield piece
-        has_spoken = run.branch == PROSE
-
-        if run.branch == PROSE and run.output[-1:] == [self._steering.call_token]:
-            spoken = run.output[:-1]  # the model said a few words first
-            request = replace(request, branches=[self._steering.calls(step)], first_bias={})
-            await run.whole(_continuing(request, spoken))
-        calls = self._calls(run, step)
-        if run.branch == CALLS and not calls and not has_spoken:  # it only repeated itself
-            request = self._request(replace(step, mode="disallowed", enabled=()), prompt)
-            async with aclosing(run.pieces(request)) as pieces:
-                async for piece in pieces:
-                    yield piece
-        self._last = step, [*prompt, *run.output]
-        usage = Usage(len(prompt), run.cached_tokens, run.output_tokens)
-        yield StepEnd(calls, usage, run.cut_off and not calls)
+            raise await overflow_error(self, step)
+        output = OutputReader(self._vocabulary, len(prompt))
+        request = await asyncio.to_thread(self._request, step, prompt)
+        while True:
+            async with aclosing(self._engine.generate(request)) as items:
+                async for item in items:
+                    if isinstance(item, Finish):
+                        finish = item
+                    else:
+                        yield output.add(item)
+            calls = self._calls(finish, step)
+            new_calls = _unrepeated(calls, step)
+            if finish.branch == PROSE and finish.tokens[-1:] == [self._steering.call_token]:
+                spoken = finish.tokens[:-1]  # the model said a few words first
+                request = replace(
+                    request,
+                    prompt=[*prompt, *spoken],
+                    branches=[await asyncio.to_thread(self._steering.calls, step)],
+                    max_tokens=request.max_tokens - len(spoken),
+                    first_bias={},
+                )
+                output.take_back(1)
+            elif (
+                calls and not (new_calls or output.has_spoken) and (other := _instead(step, calls))
+            ):
+                step, request = other, await asyncio.to_thread(self._request, other, prompt)
+                output.take_back(len(finish.tokens))
+            else:
+                break
+        self._last = step, [*request.prompt, *finish.tokens]
+        calls = calls if step.mode == "required" and not new_calls else new_calls
+        if finish.cut_off and not calls:
+            yield StepEnd((), output.usage, "call" if finish.branch == CALLS else "answer")
+        else:
+            yield StepEnd(calls, output.usage)
 
     async def persist(self, *, conversation: bool) -> None:
         if self._last:
@@ -105,25 +121,12 @@ class LocalModel:
             tokens = tokens[: common_length(tokens, other)]
         return tokens
 
-    def _overflow(self, step: Step, count: int, *, exact: bool) -> OamError:
-        _, fixed = self._read(replace(step, entries=[Prompt("")]))
-        outputs = [entry for entry in step.entries if not isinstance(entry, Output)]
-        results = count - self._read(replace(step, entries=outputs))[1]
-        shares = f"instructions, tools and schema take {fixed:,}"
-        shares += f", tool results {results:,}" if results > 0 else ""
-        return OamError(
-            "context_size_exceeded",
-            f"the input takes {'' if exact else 'about '}{count:,} tokens ({shares}), and the"
-            f" context window holds {self.info.context_size:,}",
-        )
-
     def _request(self, step: Step, prompt: Sequence[int]) -> Request:
         json_sampling = prose_sampling = step.sampling
         if not step.sampling.is_set:
-            seed = step.sampling.seed
             # Greedy decoding would only write a refused answer again.
-            json_sampling = replace(_RETRY_SAMPLING, seed=seed) if step.rejection else GREEDY
-            prose_sampling = replace(self._writer.family.prose_sampling, seed=seed)
+            json_sampling = _with(step.sampling, _RETRY_SAMPLING if step.rejection else GREEDY)
+            prose_sampling = _with(step.sampling, self._writer.family.prose_sampling)
         room = self.info.context_size - len(prompt)
         return Request(
             prompt,
@@ -132,53 +135,33 @@ class LocalModel:
             json_sampling,
             prose_sampling,
             self._steering.first_bias(step),
+            step.top_logprobs,
         )
 
-    def _calls(self, run: "_Run", step: Step) -> list[ToolCall]:
-        """The step's calls, less any that the round before has just made."""
-        if run.branch != CALLS:
-            return [ToolCall(new_call_id(), RESPOND_DIRECTLY, {})] if step.may_decline else []
-        if run.cut_off:
-            raise cut_off_error("a tool call", step, run.output_tokens)
-        rounds = [entry.calls for entry in current_turn(step.entries) if isinstance(entry, Calls)]
-        made = [(call.name, call.arguments) for call in (rounds[-1] if rounds else ())]
-        text = b"".join(self._vocabulary.pieces[token] for token in run.output).decode()
-        return [call for call in parse_calls(text) if (call.name, call.arguments) not in made]
+    def _calls(self, finish: Finish, step: Step) -> list[ToolCall]:
+        if finish.branch == DECLINED:
+            return [ToolCall(new_call_id(), RESPOND_DIRECTLY, {})]
+        if finish.branch != CALLS or finish.cut_off:
+            return []
+        return parse_calls(b"".join(self._vocabulary.pieces[t] for t in finish.tokens).decode())
 
 
-class _Run:
-    """A step's requests to the engine: usually one. Describes the latest, and totals the usage."""
-
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self.branch = ""
-        self.output: list[int] = []
-        self.cut_off = False
-        self.cached_tokens = 0
-        self.output_tokens = 0
-
-    async def whole(self, request: Request) -> None:
-        async for _ in self.pieces(request):
-            pass
-
-    async def pieces(self, request: Request) -> AsyncGenerator[str, None]:
-        """The text of an answer as it comes, whole characters only. Calls yield nothing."""
-        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        has_begun = False
-        async with aclosing(self._engine.generate(request)) as items:
-            async for item in items:
-                if isinstance(item, Finish):
-                    self.cached_tokens = self.cached_tokens if self.branch else item.cached_tokens
-                    self.branch, self.output = item.branch, list(item.tokens)
-                    self.cut_off = item.cut_off
-                    self.output_tokens += len(item.tokens)
-                elif item.branch in (PROSE, ANSWER):
-                    text = decoder.decode(item.data)
-                    if text := text if has_begun else text.lstrip():
-                        has_begun = True
-                        yield text
+def _with(given: Sampling, defaults: Sampling) -> Sampling:
+    return replace(
+        given, temperature=defaults.temperature, top_p=defaults.top_p, top_k=defaults.top_k
+    )
 
 
-def _continuing(request: Request, tokens: Sequence[int]) -> Request:
-    room = request.max_tokens - len(tokens)
-    return replace(request, prompt=[*request.prompt, *tokens], max_tokens=room)
+def _unrepeated(calls: list[ToolCall], step: Step) -> list[ToolCall]:
+    """Less those that the round before has just made."""
+    rounds = [entry.calls for entry in current_turn(step.entries) if isinstance(entry, Calls)]
+    made = [(call.name, call.arguments) for call in (rounds[-1] if rounds else ())]
+    return [call for call in calls if (call.name, call.arguments) not in made]
+
+
+def _instead(step: Step, repeated: list[ToolCall]) -> Step | None:
+    """What to run when the model only repeated itself: an answer or, if it must, other calls."""
+    if step.mode != "required":
+        return replace(step, mode="disallowed", enabled=())
+    others = [tool for tool in step.enabled if all(call.name != tool.name for call in repeated)]
+    return replace(step, enabled=others) if others else None

@@ -79,7 +79,9 @@ def load(
 def _info(name: str, weights: Weights, context_size: int | None) -> ModelInfo:
     languages = string_list(weights.path, "general.languages")
     wanted = context_size or DEFAULT_CONTEXT_SIZE
-    return ModelInfo(name, min(wanted, weights.trained_context or wanted), languages)
+    return ModelInfo(
+        name, min(wanted, weights.trained_context or wanted), languages, controls_decoding=True
+    )
 
 
 def _identity(path: Path) -> str:

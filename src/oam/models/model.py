@@ -1,13 +1,15 @@
 """What every back end does: one steered step."""
 
 from collections.abc import AsyncGenerator, Sequence
-from typing import Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from oam.core.calls import ToolCall
-from oam.core.errors import CutOff
-from oam.core.events import Usage
+from oam.core.errors import CutOff, OamError
+from oam.core.events import TokenScore, Usage
+from oam.core.transcript import Output, Prompt
 from oam.formats.step import Step
 
 DEFAULT_CONTEXT_SIZE = 8192
@@ -18,26 +20,40 @@ class ModelInfo(Struct, frozen=True):
     """The model that really answers."""
     context_size: int
     languages: tuple[str, ...] = ()
+    controls_decoding: bool = False
+    """It holds JSON to its schema as it writes, applies penalties, and scores tokens."""
+
+
+class Delta(Struct, frozen=True):
+    """More of the answer. Without text, a sign of life."""
+
+    text: str
+    usage: Usage
+    """The step's, so far."""
+    scores: tuple[TokenScore, ...] = ()
 
 
 class StepEnd(Struct, frozen=True):
     calls: Sequence[ToolCall] = ()
     usage: Usage = Usage()
-    cut_off: bool = False
-    """The token limit ended the step inside prose or a structured answer."""
+    cut_off: Literal["answer", "call"] | None = None
+    """What the token limit fell inside."""
 
 
 class Model(Protocol):
     info: ModelInfo
 
-    def step(self, step: Step) -> AsyncGenerator[str | StepEnd, None]:
+    def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
         """Run one inference: pieces of the answer, then a `StepEnd`.
 
-        Closing the stream stops it and frees its slot. A call that is cut off raises `CutOff`.
+        Closing the stream stops it and frees its slot.
         """
 
+    async def count_tokens(self, step: Step) -> int:
+        """The size of the step's input. Far past the window, an estimate will do."""
+
     async def fits(self, step: Step, limit_tokens: int) -> bool:
-        """Whether the step's input takes no more than this."""
+        """Whether the input is within this limit. True for a model that has no real window."""
 
     async def persist(self, *, conversation: bool) -> None:
         """Keep the last step's instructions and tools, or all of it, ready for another process.
@@ -50,6 +66,22 @@ class Model(Protocol):
 
 def cut_off_error(what: str, step: Step, output_tokens: int) -> CutOff:
     if step.max_tokens and output_tokens >= step.max_tokens:
-        limit = f"the limit of {step.max_tokens:,} tokens"
+        limit = f"the limit of {step.max_tokens} tokens"
         return CutOff("generation_failed", f"{what} was cut off at {limit}; allow more tokens")
     return CutOff("context_size_exceeded", f"{what} was cut off because the context window is full")
+
+
+async def overflow_error(model: Model, step: Step, reserved: int = 0) -> OamError:
+    """Says what takes the room."""
+    size, count = model.info.context_size, await model.count_tokens(step)
+    fixed = await model.count_tokens(replace(step, entries=[Prompt("")]))
+    shares = f"instructions, tools and schema take {fixed}"
+    if any(isinstance(entry, Output) for entry in step.entries):
+        emptied = [replace(e, text="") if isinstance(e, Output) else e for e in step.entries]
+        shares += (
+            f", tool results {count - await model.count_tokens(replace(step, entries=emptied))}"
+        )
+    message = f"the input takes {'about ' * (count > 2 * size)}{count} tokens ({shares}),"
+    message += f" and the context window holds {size}"
+    message += f", of which {reserved} are kept for the answer" if reserved else ""
+    return OamError("context_size_exceeded", message)

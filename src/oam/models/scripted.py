@@ -3,7 +3,7 @@
 import asyncio
 import math
 import re
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator
 from itertools import chain, repeat
 from typing import Annotated
 
@@ -15,7 +15,7 @@ from oam.core.events import Usage
 from oam.core.json import JSON, JSONObject, Place, dumps
 from oam.core.transcript import Calls, Foreign, Output, Prompt, current_turn
 from oam.formats.step import Step
-from oam.models.model import DEFAULT_CONTEXT_SIZE, ModelInfo, StepEnd
+from oam.models.model import DEFAULT_CONTEXT_SIZE, Delta, ModelInfo, StepEnd
 
 SCRIPTED = "scripted (OAM_SCRIPT)"
 _KINDS = ("text", "toolCalls", "json", "template", "error")
@@ -64,7 +64,7 @@ class ScriptedModel:
         fallback = {"text": "(script exhausted)"} if whole.fallback is None else whole.fallback
         self._lines: Iterator[_Line] = chain(lines, repeat(_line(fallback, place.at("fallback"))))
 
-    async def step(self, step: Step) -> AsyncGenerator[str | StepEnd, None]:
+    async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
         line = next(self._lines)
         if line.delay_ms:
             await asyncio.sleep(line.delay_ms / 1000)
@@ -83,16 +83,21 @@ class ScriptedModel:
         else:
             assert line.error
             raise OamError(line.error, line.message or f"the script fails with {line.error}")
+        read = await self.count_tokens(step)
         size = math.ceil(len(text) / line.chunks) if len(text) > line.chunks else line.chunks
         for start in range(0, len(text), size):
-            yield text[start : start + size]
-        read = [step.instructions, *(dumps(tool.definition) for tool in step.tools)]
-        read += [
+            written = _tokens(min(start + size, len(text)))
+            yield Delta(text[start : start + size], Usage(read, 0, written))
+        yield StepEnd(calls, Usage(read, 0, _tokens(len(dumps(calls) if calls else text))))
+
+    async def count_tokens(self, step: Step) -> int:
+        texts = [step.instructions, *(dumps(tool.definition) for tool in step.tools)]
+        texts += [
             dumps(entry.calls) if isinstance(entry, Calls) else entry.text
             for entry in step.entries
             if not isinstance(entry, Foreign)
         ]
-        yield StepEnd(calls, Usage(_tokens(read), 0, _tokens([dumps(calls) if calls else text])))
+        return _tokens(sum(map(len, texts)))
 
     async def fits(self, step: Step, limit_tokens: int) -> bool:
         return True
@@ -125,6 +130,6 @@ def _filled(template: str, step: Step) -> str:
     return re.sub(rf"\{{({'|'.join(values)})\}}", lambda match: values[match[1]], template)
 
 
-def _tokens(texts: Sequence[str]) -> int:
+def _tokens(characters: int) -> int:
     """An estimate: a script has no tokenizer."""
-    return math.ceil(sum(map(len, texts)) / _CHARS_PER_TOKEN)
+    return math.ceil(characters / _CHARS_PER_TOKEN)

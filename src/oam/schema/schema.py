@@ -7,6 +7,7 @@ import jsonschema_rs
 
 from oam.core.files import read_json, source_name
 from oam.core.json import JSON, JSONObject, Place, check_depth, dumps, json_path
+from oam.schema.patterns import with_portable_patterns
 from oam.schema.references import References
 from oam.schema.shape import NOTES, dereference
 from oam.schema.shaper import Shaper
@@ -46,6 +47,7 @@ class Schema(Generic[T]):
             dumps(document)
         except (TypeError, ValueError) as error:
             raise place.error(f"the schema is not usable JSON: {error}") from None
+        document = with_portable_patterns(document)
         try:
             draft, self._validator = _compile(document, place)
             references = References(document, place, "id" if draft == "draft-04" else "$id")

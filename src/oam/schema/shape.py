@@ -8,6 +8,7 @@ single `type` with its limits. An object always has `properties`, `required` and
 from oam.core.json import JSONObject
 
 NOTES = ("title", "description", "default")
+ANY_OBJECT = {"type": "object"}
 DEFS = "#/$defs/"
 
 

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 from contextlib import suppress
+from typing import cast
 
 from msgspec import Struct
 
@@ -48,8 +49,7 @@ class Command(Struct, frozen=True):
         except (OSError, ValueError) as error:
             return ToolOutput.error(f"the command could not start: {error}")
         try:
-            stdin = transport.get_pipe_transport(0)
-            assert isinstance(stdin, asyncio.WriteTransport)
+            stdin = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
             stdin.write(arguments.encode() + b"\n")
             stdin.write_eof()
             in_time, _ = await asyncio.wait(

@@ -13,6 +13,7 @@ from oam.schema.shape import NOTES
 RESPOND_DIRECTLY = "respond_directly"
 """The built-in call by which a model says, under `explicit`, that it needs no tool."""
 ADVISED_TOOLS = 5
+MAX_NAME_CHARS = 64
 
 Run = Callable[[ToolCall], Awaitable[ToolOutput]]
 
@@ -34,7 +35,7 @@ class Tool:
         warnings: Sequence[str] = (),
     ) -> None:
         place = place or Place(f"tool {name!r}")
-        if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", name):
+        if not re.fullmatch(r"[A-Za-z0-9_.-]+", name) or len(name) > MAX_NAME_CHARS:
             raise place.at("name").error(
                 f"{name!r} is not a tool name: use 1 to 64 letters, digits, '_', '.' or '-'"
             )
@@ -44,7 +45,7 @@ class Tool:
         self.description = description
         self.run = run
         self.place = place
-        self.parameters = _arguments_schema(parameters, place.at("parameters"))
+        self.parameters = arguments_schema(parameters, place.at("parameters"))
         undescribed = [] if description.strip() else ["no description; say when to use the tool"]
         self.warnings = (*undescribed, *warnings, *self.parameters.warnings)
 
@@ -65,7 +66,7 @@ class Tool:
         return generation_schema(self.parameters.shape, f"{type_name(self.name)}Arguments")
 
 
-def _arguments_schema(parameters: JSON | Schema[Any], place: Place) -> Schema[Any]:
+def arguments_schema(parameters: JSON | Schema[Any], place: Place) -> Schema[Any]:
     if isinstance(parameters, Schema):
         return parameters
     if not isinstance(parameters, dict | None):

@@ -8,10 +8,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from oam.core.calls import ToolCall, ToolOutput, ToolRecord, well_formed
+from oam.core.calls import ToolCall, ToolOutput, ToolRecord
 from oam.core.errors import OamError
 from oam.core.files import read_json, replacing
-from oam.core.json import JSON, JSONObject, Place, dumps
+from oam.core.json import JSON, JSONObject, Place, dumps, well_formed
 from oam.core.transcript import Calls, Entry, Instructions, Prompt, current_turn
 from oam.core.turn import Count, Options, Round, Turn
 from oam.models.model import ModelInfo

@@ -2,12 +2,20 @@
 
 from typing import Any
 
-from oam.core.calls import well_formed
 from oam.core.errors import OamError
-from oam.core.events import Completed, Paused, Usage
-from oam.core.json import JSONObject, loads
+from oam.core.events import Completed, Partial, Paused, Progress, Text, Usage
+from oam.core.json import JSON, JSONObject, loads, well_formed
 from oam.tools.command import Command
 from oam.tools.tool import Tool
+
+
+def progress_json(event: Progress) -> JSON:
+    match event:
+        case Text(delta=delta, text=text, is_reset=is_reset):
+            return {"type": "text", "delta": delta, "text": text, "isReset": is_reset}
+        case Partial(value=value):
+            return {"type": "partial", "value": value}
+    return event
 
 
 def completed_json(outcome: Completed[Any]) -> JSONObject:

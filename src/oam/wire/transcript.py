@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from oam.core.calls import ToolCall
+from oam.core.calls import ToolCall, replayed_arguments
 from oam.core.json import JSON, JSONObject, Place, dumps, loads
 from oam.core.transcript import Answer, Calls, Entry, Foreign, Instructions, Output, Prompt, new_id
 from oam.schema.dialect import generation_schema
@@ -93,7 +93,9 @@ def _entries(entry: _Entry, text: str, source: JSONObject) -> list[Entry]:
             images = sum(segment.type == "attachment" for segment in entry.contents or ())
             return [Prompt(text, images=images, id=entry.id, source=source)]
         case "response" if entry.tool_calls:
-            calls = tuple(ToolCall(c.id, c.name, _arguments(c.arguments)) for c in entry.tool_calls)
+            calls = tuple(
+                ToolCall(c.id, c.name, replayed_arguments(c.arguments)) for c in entry.tool_calls
+            )
             return [Calls(calls, id=entry.id, source=source)]
         case "response":
             return [Answer(text, id=entry.id, source=source)]
@@ -101,15 +103,6 @@ def _entries(entry: _Entry, text: str, source: JSONObject) -> list[Entry]:
             call_id = entry.tool_call_id or entry.id
             return [Output(call_id, entry.tool_name, text, id=entry.id, source=source)]
     return [Foreign(id=entry.id, source=source)]
-
-
-def _arguments(given: str | JSONObject) -> JSONObject:
-    """One call with broken arguments must not end a conversation for good."""
-    try:
-        value = loads(given) if isinstance(given, str) else given
-    except ValueError:
-        value = given
-    return value if isinstance(value, dict) else {"arguments": value}
 
 
 def encode(

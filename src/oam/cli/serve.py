@@ -1,0 +1,77 @@
+"""`oam serve`: its flags."""
+
+from typing import Any
+
+import click
+
+from oam.cli import flags
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help="1976 by default; 0 picks a free one.",
+)
+@click.option("--socket", metavar="PATH", help="A Unix socket; without --port, the only listener.")
+@click.option("--tools", metavar="FILE", help="Command tools that the server runs itself.")
+@click.option(
+    "-i", "--instructions", metavar="TEXT", default="", help="Put before each request's own."
+)
+@click.option(
+    "--api-key",
+    "--token",
+    metavar="KEY",
+    envvar=["OAM_API_KEY", "APFEL_TOKEN"],
+    help="Require this key. Also OAM_API_KEY, which other users cannot see in a process list.",
+)
+@click.option("--token-auto", is_flag=True, help="Make up a key, and print it.")
+@click.option("--public-health", is_flag=True, help="Never require the key for /health.")
+@click.option(
+    "--allow-origin",
+    metavar="ORIGIN",
+    multiple=True,
+    help="Let pages of this origin call; * for all. Repeatable.",
+)
+@click.option(
+    "--allowed-origins",
+    metavar="A,B",
+    default="",
+    help="More origins; their preflights need --cors.",
+)
+@click.option("--cors", is_flag=True, help="Answer the preflights of all allowed origins.")
+@click.option("--no-origin-check", is_flag=True, help="Drop the Origin and Host checks.")
+@click.option("--footgun", is_flag=True, help="Both --no-origin-check and --cors.")
+@click.option(
+    "--model-alias", metavar="NAME=system", multiple=True, help="Another model id. Repeatable."
+)
+@click.option(
+    "--max-concurrent",
+    type=click.IntRange(min=1),
+    default=4,
+    show_default=True,
+    metavar="N",
+    help="Completions at once; 64 more wait.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, 10**9, min_open=True),
+    metavar="SECONDS",
+    help="For a whole completion, waiting included. By default, 120 without progress.",
+)
+@click.option(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"]),
+    default="info",
+    show_default=True,
+)
+@click.option("--debug", is_flag=True, help="Keep requests and replies in memory, for /v1/logs.")
+@flags.model
+@flags.context_size
+def serve(**given: Any) -> None:
+    """Serve the OpenAI and Anthropic APIs. Prints its address on stdout when it is ready."""
+    from oam.cli.serve_start import Flags, start
+
+    start(Flags(**given))

@@ -1,0 +1,168 @@
+"""The routes."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from oam import __version__
+from oam.core.errors import OamError
+from oam.core.json import JSONObject
+from oam.models.model import Model
+from oam.server.body import read_body
+from oam.server.catalogue import Catalogue
+from oam.server.codecs.chat import ChatCodec
+from oam.server.codecs.messages import MessagesCodec
+from oam.server.codecs.responses import ResponsesCodec
+from oam.server.completions import Completions
+from oam.server.delivery import CLIENT_LEFT, Delivery, decoded
+from oam.server.errors import ApiError, api_error, json_response
+from oam.server.exchange import DEFAULT_MODEL, Codec
+from oam.server.guards import Guards
+from oam.server.request_log import RequestLog
+from oam.server.settings import Settings
+
+logger = logging.getLogger("oam.server")
+
+
+def create_app(model: Model, settings: Settings, *, is_available: bool = True) -> ASGIApp:
+    service = _Service(model, settings, is_available)
+    posts = {
+        "/v1/chat/completions": _Completion(service, ChatCodec),
+        "/chat/completions": _Completion(service, ChatCodec),
+        "/v1/responses": _Completion(service, ResponsesCodec),
+        "/v1/messages": _Completion(service, MessagesCodec, is_logged=False),
+        "/v1/messages/count_tokens": service.count_tokens,
+        "/v1/completions": partial(
+            _not_served, "Text completions are not served; use /v1/chat/completions."
+        ),
+        "/v1/embeddings": partial(_not_served, "Embeddings are not served."),
+    }
+    gets = {
+        "/health": service.health,
+        "/v1/models": service.models,
+        "/v1/models/{id:path}": service.one_model,
+        "/v1/logs": service.logs,
+        "/v1/logs/stats": service.stats,
+    }
+    routes = [
+        Route(path, endpoint, methods=[method])  # type: ignore[arg-type]
+        for method, table in (("POST", posts), ("GET", gets))
+        for path, endpoint in table.items()
+    ]
+    handled = (ApiError, OamError, HTTPException, ClientDisconnect)
+    app = Starlette(routes=routes, exception_handlers=dict.fromkeys(handled, _on_error))
+    app.router.redirect_slashes = False
+    return Guards(app, settings)
+
+
+class _Service:
+    def __init__(self, model: Model, settings: Settings, is_available: bool) -> None:
+        self.settings = settings
+        self.catalogue = Catalogue(model.info, settings.aliases)
+        self.completions = Completions(model, settings)
+        self.log = RequestLog() if settings.debug else None
+        self._info = model.info
+        self._is_available = is_available
+
+    async def health(self, request: Request) -> Response:
+        gate, info = self.completions.gate, self._info
+        state = {"available": self._is_available, "context_window": info.context_size}
+        body = {
+            "status": "ok" if self._is_available else "model_unavailable",
+            "model": DEFAULT_MODEL,
+            "version": __version__,
+            "model_available": self._is_available,
+            "prewarmed": self._is_available,
+            "variant": self.catalogue.variant,
+            "context_window": info.context_size,
+            "supported_languages": info.languages,
+            "active_requests": gate.active,
+            "queued_requests": gate.queued,
+            "models": dict.fromkeys(self.catalogue.ids, state),
+        }
+        return json_response(body, 200 if self._is_available else 503)
+
+    async def models(self, request: Request) -> Response:
+        return json_response(
+            {"object": "list", "data": [*map(self.catalogue.entry, self.catalogue.ids)]}
+        )
+
+    async def one_model(self, request: Request) -> Response:
+        return json_response(self.catalogue.entry(request.path_params["id"]))
+
+    async def logs(self, request: Request) -> Response:
+        return json_response(self._debug_log().listed(request.query_params))
+
+    async def stats(self, request: Request) -> Response:
+        load = {
+            "active_requests": self.completions.gate.active,
+            "max_concurrent": self.settings.max_concurrent,
+        }
+        return json_response(self._debug_log().stats() | load)
+
+    async def count_tokens(self, request: Request) -> Response:
+        """Takes no slot: clients send these in bursts."""
+        chat = (
+            await decoded(await read_body(request), partial(MessagesCodec, only_counts=True))
+        ).chat
+        self.catalogue.check(chat.model)
+        return json_response({"input_tokens": await self.completions.count_tokens(chat)})
+
+    def _debug_log(self) -> RequestLog:
+        if self.log is None:
+            raise ApiError(
+                400, None, "The request log is kept only when the server runs with --debug."
+            )
+        return self.log
+
+
+class _Completion:
+    """An ASGI endpoint, since a completion has to watch its connection while it works."""
+
+    def __init__(
+        self,
+        service: _Service,
+        make_codec: Callable[[JSONObject], Codec],
+        *,
+        is_logged: bool = True,
+    ) -> None:
+        self._service = service
+        self._make_codec = make_codec
+        self._log = service.log if is_logged else None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        service = self._service
+        delivery = Delivery(Request(scope, receive), send, service.settings.timeout_seconds)
+        await delivery.serve(self._make_codec, service.catalogue, service.completions)
+        if self._log:
+            self._log.add(*delivery.traces())
+        if logger.isEnabledFor(logging.INFO):
+            logger.info("POST %s %s", scope["path"], delivery.summary())
+
+
+async def _not_served(message: str, request: Request) -> Response:
+    raise ApiError(501, None, message)
+
+
+async def _on_error(request: Request, error: Exception) -> Response:
+    path = request.scope["path"]
+    match error:
+        case ApiError():
+            failure = error
+        case OamError():
+            failure = api_error(error)
+        case HTTPException(status_code=405):
+            problem = f"{path} does not take {request.method}"
+            failure = ApiError(405, "method_not_allowed", problem, headers=error.headers)
+        case HTTPException():
+            failure = ApiError(404, "unknown_url", f"there is nothing at {request.method} {path}")
+        case _:
+            return Response(status_code=CLIENT_LEFT)
+    return failure.response(path)

@@ -1,0 +1,40 @@
+"""Reads a request's JSON body, within the limits."""
+
+from starlette.requests import Request
+
+from oam.core.json import JSONObject, loads
+from oam.server.errors import ApiError, bad_field
+from oam.server.settings import MAX_BODY_BYTES
+
+
+async def read_body(request: Request) -> bytes:
+    headers = request.headers
+    if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        # It also keeps out forms, which any web page may post without a preflight.
+        raise ApiError(415, "unsupported_media_type", "the Content-Type must be application/json")
+    if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise _too_large(closes="expect" in headers)
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            raise _too_large(closes=False)
+    return bytes(body)
+
+
+def parse_body(body: bytes) -> JSONObject:
+    try:
+        document = loads(body)
+    except ValueError as error:
+        raise ApiError(400, "invalid_json", f"the body is not valid JSON: {error}") from None
+    if not isinstance(document, dict):
+        raise bad_field("invalid_type", "$", "it must be a JSON object")
+    return document
+
+
+def _too_large(*, closes: bool) -> ApiError:
+    """Closing on a client that is still sending could lose it the reply; uvicorn drains it."""
+    message = f"the body is larger than {MAX_BODY_BYTES >> 20} MiB"
+    return ApiError(
+        413, "malformed_request", message, headers={"Connection": "close"} if closes else None
+    )

@@ -1,0 +1,1 @@
+"""One codec an API: its request in, its reply and stream out."""

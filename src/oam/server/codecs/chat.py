@@ -1,0 +1,274 @@
+"""OpenAI's Chat Completions API."""
+
+import time
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from oam import __version__
+from oam.core.calls import ToolCall
+from oam.core.events import TokenScore, Usage
+from oam.core.json import JSON, JSONObject, Place, dumps
+from oam.core.turn import Penalty
+from oam.server.codecs.fields import (
+    BODY,
+    Common,
+    Typed,
+    answer_schema,
+    fault,
+    parse,
+    text_of,
+    token_limit,
+)
+from oam.server.codecs.history import History
+from oam.server.codecs.toolbox import Toolbox, choice_options, model_name
+from oam.server.codecs.writing import data, logprobs_json, new_id
+from oam.server.errors import ApiError
+from oam.server.exchange import Chat, Choice, More, Reply
+
+_FINISH_REASONS = {
+    "calls": "tool_calls",
+    "max_tokens": "length",
+    "window": "length",
+    "refusal": "content_filter",
+}
+_DONE = "data: [DONE]\n\n"
+_MAX_STOPS = 4
+
+
+class _Request(Common, kw_only=True):
+    messages: Annotated[list[JSON], Meta(min_length=1)]
+    parallel_tool_calls: bool = True
+    seed: int | None = None
+    max_completion_tokens: int | None = None
+    max_tokens: int | None = None
+    stop: str | Annotated[list[str], Meta(max_length=_MAX_STOPS)] = []
+    n: Annotated[int, Meta(ge=1, le=128)] = 1
+    logprobs: bool = False
+    top_logprobs: Annotated[int, Meta(ge=0, le=20)] = 0
+    presence_penalty: Penalty = 0
+    frequency_penalty: Penalty = 0
+    response_format: JSON = None
+    stream_options: JSON = {}
+    functions: list[JSON] = []
+
+
+class _StreamOptions(Struct):
+    include_usage: bool = False
+
+
+class _Message(Struct):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: JSON = None
+    refusal: str = ""
+    tool_calls: list[JSON] = []
+    tool_call_id: str | None = None
+
+
+class _Wrapped(Struct):
+    function: JSON
+    type: str = "function"
+
+
+class _Call(Struct):
+    id: str
+    function: JSON
+
+
+class _Function(Struct):
+    name: str
+    description: str = ""
+    parameters: JSON = None
+    arguments: JSON = "{}"
+
+
+class _Allowed(Struct):
+    tools: list[JSON]
+    mode: str = "auto"
+
+
+class ChatCodec:
+    def __init__(self, document: JSONObject) -> None:
+        request = parse(document, _Request, BODY)
+        _check(request)
+        history = _history(request.messages)
+        entries = history.entries(BODY.at("messages", len(request.messages) - 1))
+        self._toolbox = toolbox = Toolbox()
+        for index, definition in enumerate(request.tools):
+            function, place = _function(definition, BODY.at("tools", index))
+            toolbox.add(function.name, function.description, function.parameters, place)
+        schema = answer_schema(
+            request.response_format, BODY.at("response_format"), inside="json_schema"
+        )
+        limit = "max_tokens" if request.max_completion_tokens is None else "max_completion_tokens"
+        options = request.options(
+            **self._choice(request.tool_choice, BODY.at("tool_choice")),
+            parallel_tool_calls=request.parallel_tool_calls,
+            max_tokens=token_limit(getattr(request, limit), limit),
+            seed=request.seed,
+            presence_penalty=request.presence_penalty,
+            frequency_penalty=request.frequency_penalty,
+            top_logprobs=request.top_logprobs if request.logprobs else None,
+            stop=tuple(
+                filter(None, [request.stop] if isinstance(request.stop, str) else request.stop)
+            ),
+        )
+        self.chat = Chat(
+            model=request.model,
+            instructions=history.instructions,
+            entries=entries,
+            tools=toolbox.tools,
+            options=options,
+            schema=schema,
+            choices=request.n,
+            stream=request.stream,
+            context=request.context(),
+            warnings=toolbox.all_warnings(schema),
+        )
+        self._sends_usage = parse(
+            request.stream_options, _StreamOptions, BODY.at("stream_options")
+        ).include_usage
+        self._head = {
+            "id": new_id("chatcmpl-"),
+            "object": "chat.completion.chunk" if request.stream else "chat.completion",
+            "created": int(time.time()),
+            "model": request.model,
+            "system_fingerprint": f"oam-{__version__}",
+        }
+
+    def _choice(self, choice: JSON, place: Place) -> dict[str, Any]:
+        if not isinstance(choice, dict):
+            return choice_options(choice, place)
+        if choice.get("type") != "allowed_tools":
+            name = self._toolbox.named(_function(choice, place)[0].name, place)
+            return {"tool_choice": "required", "forced_tools": (name,)}
+        place = place.at("allowed_tools")
+        allowed = parse(choice.get("allowed_tools") or choice, _Allowed, place)
+        functions = (_function(tool, place.at("tools", i)) for i, tool in enumerate(allowed.tools))
+        names = [self._toolbox.named(function.name, at) for function, at in functions]
+        return choice_options(allowed.mode, place.at("mode"), names)
+
+    def whole(self, reply: Reply) -> JSONObject:
+        choices = []
+        for choice in reply.choices:
+            is_refusal = choice.ending == "refusal"
+            message: JSONObject = {
+                "role": "assistant",
+                "content": None
+                if is_refusal or (choice.calls and not choice.text)
+                else choice.text,
+                "refusal": choice.text if is_refusal else None,
+                "annotations": [],
+            }
+            if choice.calls:
+                message["tool_calls"] = [*map(self._call_json, choice.calls)]
+            choices.append(
+                {
+                    "index": choice.index,
+                    "message": message,
+                    "logprobs": self._logprobs(choice.scores),
+                    "finish_reason": _FINISH_REASONS.get(choice.ending, "stop"),
+                }
+            )
+        return self._head | {"choices": choices, "usage": _usage_json(reply.usage)}
+
+    def opening(self) -> str:
+        return "".join(
+            self._chunk(i, {"role": "assistant", "content": ""}) for i in range(self.chat.choices)
+        )
+
+    def events(self, item: More | Choice | Reply | ApiError) -> str:
+        match item:
+            case More():
+                return self._chunk(
+                    item.index, {"content": item.text}, logprobs=self._logprobs(item.scores)
+                )
+            case Choice():
+                deltas: list[JSONObject] = (
+                    [{"refusal": item.text}] if item.ending == "refusal" else []
+                )
+                deltas += [
+                    {"tool_calls": [{"index": i} | self._call_json(c)]}
+                    for i, c in enumerate(item.calls)
+                ]
+                last = self._chunk(
+                    item.index, {}, finish_reason=_FINISH_REASONS.get(item.ending, "stop")
+                )
+                return "".join(self._chunk(item.index, delta) for delta in deltas) + last
+            case Reply():
+                usage = data(self._head | {"choices": [], "usage": _usage_json(item.usage)})
+                return usage + _DONE if self._sends_usage else _DONE
+            case ApiError():
+                return data(item.openai_json()) + _DONE
+
+    def _chunk(self, index: int, delta: JSONObject, **fields: JSON) -> str:
+        choice = {"index": index, "delta": delta, "logprobs": None, "finish_reason": None} | fields
+        return data(
+            self._head | {"choices": [choice]} | ({"usage": None} if self._sends_usage else {})
+        )
+
+    def _logprobs(self, scores: tuple[TokenScore, ...]) -> JSONObject | None:
+        if self.chat.options.top_logprobs is None:
+            return None
+        return {"content": logprobs_json(scores), "refusal": None}
+
+    def _call_json(self, call: ToolCall) -> JSONObject:
+        function = {
+            "name": self._toolbox.client_name(call.name)[0],
+            "arguments": dumps(call.arguments),
+        }
+        return {"id": call.id, "type": "function", "function": function}
+
+
+def _check(request: _Request) -> None:
+    if request.seed is not None and not -(2**63) <= request.seed < 2**64:
+        raise fault("invalid_value", BODY.at("seed"), "it must fit in 64 bits")
+    if request.top_logprobs and not request.logprobs:
+        raise fault("invalid_value", BODY.at("top_logprobs"), "it needs 'logprobs' to be true")
+    if request.functions:
+        raise fault("unsupported_parameter", BODY.at("functions"), "send these as 'tools'")
+
+
+def _function(document: JSON, place: Place) -> tuple[_Function, Place]:
+    if isinstance(document, dict) and document.get("type") not in ("function", None):
+        kind = parse(document, Typed, place).type
+        raise fault(
+            "unsupported_parameter", place.at("type"), f"{kind!r} is not supported; use 'function'"
+        )
+    inner = place.at("function")
+    return parse(parse(document, _Wrapped, place).function, _Function, inner), inner
+
+
+def _history(messages: list[JSON]) -> History:
+    history = History()
+    for index, document in enumerate(messages):
+        place = BODY.at("messages", index)
+        message = parse(document, _Message, place)
+        text = text_of(message.content, place.at("content"))
+        if message.role == "user":
+            history.user(text)
+        elif message.role == "assistant":
+            history.close_round()
+            history.assistant(text or message.refusal)
+            for position, listed in enumerate(message.tool_calls):
+                at = place.at("tool_calls", position)
+                call = parse(listed, _Call, at)
+                function = parse(call.function, _Function, at.at("function"))
+                history.call(call.id, model_name(function.name), function.arguments, at.at("id"))
+        elif message.role != "tool":
+            history.system(text)
+        elif message.tool_call_id is None:
+            raise fault("missing_required_parameter", place.at("tool_call_id"), "it is required")
+        else:
+            history.result(message.tool_call_id, text, place.at("tool_call_id"))
+    return history
+
+
+def _usage_json(usage: Usage) -> JSONObject:
+    return {
+        "prompt_tokens": usage.input_tokens,
+        "completion_tokens": usage.output_tokens,
+        "total_tokens": usage.total_tokens,
+        "prompt_tokens_details": {"cached_tokens": usage.cached_input_tokens},
+        "completion_tokens_details": {"reasoning_tokens": 0},
+    }

@@ -1,0 +1,128 @@
+"""Reading a request's fields: null means absent, and a fault names its place."""
+
+from typing import Annotated, Any, TypeVar, get_args
+
+from msgspec import Meta, Struct
+
+from oam.agent.trimming import ContextPolicy, Strategy
+from oam.core.json import JSON, JSONObject, Place, json_path
+from oam.core.turn import Options, Positive
+from oam.schema.schema import Schema
+from oam.schema.shape import ANY_OBJECT
+from oam.server.errors import ApiError, bad_field
+from oam.server.exchange import DEFAULT_MODEL
+
+T = TypeVar("T")
+BODY = Place("request")
+
+_TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
+_IMAGE_PARTS = ("image_url", "input_image", "image")
+
+
+def parse(value: JSON, shape: type[T], place: Place) -> T:
+    if isinstance(value, dict):
+        value = {key: member for key, member in value.items() if member is not None}
+    return place.convert(value, shape)
+
+
+def fault(code: str, place: Place, problem: str) -> ApiError:
+    return bad_field(code, json_path(place.path), problem)
+
+
+class Common(Struct, kw_only=True):
+    """The fields that all three APIs spell alike."""
+
+    model: str = DEFAULT_MODEL
+    stream: bool = False
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    tools: list[JSON] = []
+    tool_choice: JSON = "auto"
+    x_context_strategy: str | None = None
+    x_context_max_turns: Positive | None = None
+    x_context_output_reserve: Positive | None = None
+
+    def options(self, **more: Any) -> Options:
+        return Options(temperature=self.temperature, top_p=self.top_p, **more)
+
+    def context(self) -> ContextPolicy | None:
+        strategy, strategies = self.x_context_strategy, get_args(Strategy)
+        if strategy is not None and strategy not in strategies:
+            problem = f"{strategy!r} is not one of {', '.join(strategies)}"
+            raise bad_field("invalid_value", "x_context_strategy", problem)
+        fields = {
+            "strategy": strategy,
+            "max_messages": self.x_context_max_turns,
+            "reserved_tokens": self.x_context_output_reserve,
+        }
+        given: JSONObject = {name: value for name, value in fields.items() if value is not None}
+        return ContextPolicy(**given) if given else None
+
+
+def token_limit(value: int | None, name: str) -> int | None:
+    """-1 is how some clients ask for the rest of the window."""
+    if value is not None and value < 1 and value != -1:
+        raise bad_field("invalid_value", name, "it must be positive")
+    return None if value == -1 else value
+
+
+class Typed(Struct):
+    type: str
+
+
+class _Part(Struct):
+    type: str
+    text: str | None = None
+    refusal: str | None = None
+    image_url: JSON = None
+    source: JSONObject = {}
+
+
+def text_of(content: JSON, place: Place) -> str:
+    """A string, or parts that are joined. Nothing is dropped in silence, and no URL is fetched."""
+    if isinstance(content, str | None):
+        return content or ""
+    if not isinstance(content, list):
+        raise fault("invalid_type", place, "expected a string or an array of parts")
+    return "\n".join(part_text(part, place.at(index)) for index, part in enumerate(content))
+
+
+def part_text(document: JSON, place: Place) -> str:
+    part = parse(document, _Part, place)
+    if part.type in _TEXT_PARTS:
+        if (text := part.refusal if part.type == "refusal" else part.text) is None:
+            raise fault("missing_required_parameter", place.at("text"), "it is required")
+        return text
+    if part.type == "document" and part.source.get("type") == "text":
+        return str(part.source.get("data", ""))
+    if part.type not in _IMAGE_PARTS:
+        raise fault(
+            "unsupported_parameter", place.at("type"), f"{part.type!r} parts are not supported"
+        )
+    url = part.image_url.get("url") if isinstance(part.image_url, dict) else part.image_url
+    if part.source.get("type") == "url" or (isinstance(url, str) and not url.startswith("data:")):
+        raise fault("unsupported_image_url", place, "an image must be a data: URL; none is fetched")
+    raise fault("invalid_image", place, "the model cannot see images")
+
+
+class _Format(Struct):
+    type: str = "text"
+
+
+class _SchemaHolder(Struct):
+    schema: JSON
+
+
+def answer_schema(document: JSON, place: Place, *, inside: str | None = None) -> Schema[Any] | None:
+    """A response format. Chat completions keep the schema `inside` a member of it."""
+    kind = "text" if document is None else parse(document, _Format, place).type
+    if kind in ("text", "json_object"):
+        return None if kind == "text" else Schema(ANY_OBJECT)
+    if kind != "json_schema":
+        raise fault("invalid_value", place.at("type"), "expected text, json_object or json_schema")
+    if inside:
+        if (document := document.get(inside)) is None:
+            raise fault("missing_required_parameter", place.at(inside), "it is required")
+        place = place.at(inside)
+    schema = parse(document, _SchemaHolder, place).schema
+    return Schema(schema, place.at("schema")._replace(code="invalid_schema"))

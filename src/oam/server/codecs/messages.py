@@ -1,0 +1,243 @@
+"""Anthropic's Messages API."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from oam.core.calls import ToolCall, ToolOutput
+from oam.core.events import Usage
+from oam.core.json import JSON, JSONObject, Place, dumps
+from oam.core.turn import Count
+from oam.server.codecs.fields import (
+    BODY,
+    Common,
+    Typed,
+    answer_schema,
+    fault,
+    parse,
+    part_text,
+    text_of,
+    token_limit,
+)
+from oam.server.codecs.history import History
+from oam.server.codecs.toolbox import Toolbox, model_name
+from oam.server.codecs.writing import named_event, new_id
+from oam.server.errors import ApiError
+from oam.server.exchange import Chat, Choice, More, Reply
+
+_STOP_REASONS = {
+    "end": "end_turn",
+    "stop": "stop_sequence",
+    "calls": "tool_use",
+    "max_tokens": "max_tokens",
+    "window": "model_context_window_exceeded",
+    "refusal": "refusal",
+}
+# Claude Code sends a line that changes with each request, and would spoil the prefix cache.
+_BILLING_LINE = re.compile(r"^x-anthropic-billing-header:.*\n?", re.MULTILINE)
+_NOT_FOR_THE_MODEL = ("thinking", "redacted_thinking", "server_tool_use")
+
+
+class _Request(Common, kw_only=True):
+    messages: Annotated[list[JSON], Meta(min_length=1)]
+    system: JSON = None
+    max_tokens: int | None = None
+    stop_sequences: Annotated[list[str], Meta(max_length=64)] = []
+    top_k: Count = 0
+    output_config: JSONObject = {}
+    output_format: JSON = None
+
+
+class _Message(Struct):
+    role: Literal["user", "assistant", "system"]
+    content: str | list[JSON]
+
+
+class _Use(Struct):
+    id: str
+    name: str
+    input: JSON = {}
+
+
+class _Result(Struct):
+    tool_use_id: str
+    content: JSON = None
+    is_error: bool = False
+
+
+class _Kind(Struct):
+    type: str = "custom"
+
+
+class _Tool(Struct):
+    name: str
+    description: str = ""
+    input_schema: JSON = None
+
+
+class _Choice(Struct):
+    type: Literal["auto", "any", "tool", "none"]
+    name: str | None = None
+    disable_parallel_tool_use: bool = False
+
+
+class MessagesCodec:
+    def __init__(self, document: JSONObject, *, only_counts: bool = False) -> None:
+        request = parse(document, _Request, BODY)
+        history = History()
+        history.system(_BILLING_LINE.sub("", text_of(request.system, BODY.at("system"))))
+        for index, message in enumerate(request.messages):
+            _read_message(message, BODY.at("messages", index), history)
+        entries = history.entries(
+            BODY.at("messages", len(request.messages) - 1), any_ending=only_counts
+        )
+        self._toolbox = toolbox = Toolbox()
+        for index, definition in enumerate(request.tools):
+            place = BODY.at("tools", index)
+            if (kind := parse(definition, _Kind, place).type) != "custom":
+                toolbox.skip(kind)
+                continue
+            tool = parse(definition, _Tool, place)
+            toolbox.add(tool.name, tool.description, tool.input_schema, place, key="input_schema")
+        schema = answer_schema(
+            request.output_config.get("format"), BODY.at("output_config", "format")
+        )
+        schema = schema or answer_schema(request.output_format, BODY.at("output_format"))
+        options = request.options(
+            **self._choice(request.tool_choice, BODY.at("tool_choice")),
+            max_tokens=token_limit(request.max_tokens, "max_tokens"),
+            top_k=request.top_k or None,
+            stop=tuple(filter(None, request.stop_sequences)),
+        )
+        self.chat = Chat(
+            model=request.model,
+            instructions=history.instructions,
+            entries=entries,
+            tools=toolbox.tools,
+            options=options,
+            schema=schema,
+            stream=request.stream,
+            context=request.context(),
+            warnings=toolbox.all_warnings(schema),
+        )
+        self._head = {
+            "id": new_id("msg_"),
+            "type": "message",
+            "role": "assistant",
+            "model": request.model,
+        }
+        self._is_speaking = False
+
+    def _choice(self, document: JSON, place: Place) -> dict[str, Any]:
+        choice = parse({"type": "auto"} if document == "auto" else document, _Choice, place)
+        options: dict[str, Any] = {"parallel_tool_calls": not choice.disable_parallel_tool_use}
+        if choice.type == "tool":
+            if choice.name is None:
+                raise fault("missing_required_parameter", place.at("name"), "it is required")
+            options["forced_tools"] = (self._toolbox.named(choice.name, place),)
+        return options | {
+            "tool_choice": "required" if choice.type in ("any", "tool") else choice.type
+        }
+
+    def whole(self, reply: Reply) -> JSONObject:
+        (choice,) = reply.choices
+        content = [_text_block(choice.text)] * bool(choice.text) + [
+            *map(self._use_block, choice.calls)
+        ]
+        return (
+            self._head
+            | {"content": content}
+            | _stop_json(choice)
+            | {"usage": _usage_json(reply.usage)}
+        )
+
+    def _use_block(self, call: ToolCall) -> JSONObject:
+        return {
+            "type": "tool_use",
+            "id": call.id,
+            "name": self._toolbox.client_name(call.name)[0],
+            "input": call.arguments,
+        }
+
+    def opening(self) -> str:
+        empty: JSONObject = {
+            "content": [],
+            "stop_reason": None,
+            "stop_sequence": None,
+            "usage": _usage_json(Usage()),
+        }
+        return named_event("message_start", {"message": self._head | empty})
+
+    def events(self, item: More | Choice | Reply | ApiError) -> str:
+        match item:
+            case More():
+                return self._say(item.text)
+            case Choice():
+                text = self._say(item.text) if item.ending == "refusal" else ""
+                text += _block_event("stop", 0) if self._is_speaking else ""
+                for index, call in enumerate(item.calls, self._is_speaking):
+                    text += _block_event(
+                        "start", index, content_block=self._use_block(call) | {"input": {}}
+                    )
+                    delta = {"type": "input_json_delta", "partial_json": dumps(call.arguments)}
+                    text += _block_event("delta", index, delta=delta) + _block_event("stop", index)
+                return text
+            case Reply():
+                ending = {"delta": _stop_json(item.choices[0]), "usage": _usage_json(item.usage)}
+                return named_event("message_delta", ending) + named_event("message_stop", {})
+            case ApiError():
+                return named_event("error", item.anthropic_json())
+
+    def _say(self, text: str) -> str:
+        start = "" if self._is_speaking else _block_event("start", 0, content_block=_text_block(""))
+        self._is_speaking = True
+        return start + _block_event("delta", 0, delta={"type": "text_delta", "text": text})
+
+
+def _read_message(document: JSON, place: Place, history: History) -> None:
+    """A system message in mid-conversation stays where it is, so that the prefix stays cached."""
+    message = parse(document, _Message, place)
+    blocks = [_text_block(message.content)] if isinstance(message.content, str) else message.content
+    texts, results = [], 0
+    if message.role == "assistant":
+        history.close_round()
+    for index, block in enumerate(blocks):
+        at = place.at("content", index)
+        kind = parse(block, Typed, at).type
+        if kind == "tool_use" and message.role == "assistant":
+            use = parse(block, _Use, at)
+            history.call(use.id, model_name(use.name), use.input, at.at("id"))
+        elif kind == "tool_result":
+            result = parse(block, _Result, at)
+            output = ToolOutput(text_of(result.content, at.at("content")), result.is_error)
+            history.result(result.tool_use_id, output.text, at.at("tool_use_id"))
+            results += 1
+        elif kind not in _NOT_FOR_THE_MODEL and not kind.endswith("_tool_result"):
+            texts.append(part_text(block, at))
+    if message.role == "assistant":
+        history.assistant("\n".join(texts))
+    elif any(map(str.strip, texts)) or not results:
+        history.user("\n".join(texts))
+
+
+def _text_block(text: str) -> JSONObject:
+    return {"type": "text", "text": text}
+
+
+def _block_event(kind: str, index: int, **fields: JSON) -> str:
+    return named_event(f"content_block_{kind}", {"index": int(index)} | fields)
+
+
+def _stop_json(choice: Choice) -> JSONObject:
+    return {"stop_reason": _STOP_REASONS[choice.ending], "stop_sequence": choice.stopped_at}
+
+
+def _usage_json(usage: Usage) -> JSONObject:
+    """Here the input is the sum of three counts, of which the cached tokens are one."""
+    return {
+        "input_tokens": usage.input_tokens - usage.cached_input_tokens,
+        "cache_creation_input_tokens": 0,
+        "cache_read_input_tokens": usage.cached_input_tokens,
+        "output_tokens": usage.output_tokens,
+    }

@@ -1,0 +1,104 @@
+"""The Responses API's `input` items and `tools`."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from oam.core.json import JSON, Place
+from oam.server.codecs.fields import BODY, Typed, fault, parse, text_of
+from oam.server.codecs.history import History
+from oam.server.codecs.toolbox import Toolbox, model_name
+from oam.server.errors import ApiError
+
+_FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+
+
+class _Item(Struct):
+    type: str = "message"
+
+
+class _Message(Struct):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: JSON = None
+
+
+class _Call(Struct):
+    call_id: str
+    name: str
+    namespace: str | None = None
+    arguments: JSON = "{}"
+    input: str = ""
+
+
+class _Output(Struct):
+    call_id: str
+    output: JSON = ""
+
+
+class _Tool(Struct):
+    name: str
+    description: str = ""
+    parameters: JSON = None
+    format: JSON = None
+    tools: list[JSON] = []
+
+
+def read_items(items: list[JSON], history: History) -> None:
+    for index, item in enumerate(items):
+        place = BODY.at("input", index)
+        match kind := parse(item, _Item, place).type:
+            case "message":
+                message = parse(item, _Message, place)
+                speak = {"user": history.user, "assistant": history.assistant}
+                speak.get(message.role, history.system)(
+                    text_of(message.content, place.at("content"))
+                )
+            case "function_call" | "custom_tool_call":
+                call = parse(item, _Call, place)
+                arguments = call.arguments if kind == "function_call" else {"input": call.input}
+                history.call(
+                    call.call_id,
+                    model_name(call.name, call.namespace),
+                    arguments,
+                    place.at("call_id"),
+                )
+            case "function_call_output" | "custom_tool_call_output":
+                output = parse(item, _Output, place)
+                history.result(
+                    output.call_id, text_of(output.output, place.at("output")), place.at("call_id")
+                )
+            case "item_reference":
+                raise ApiError(
+                    501, None, "'item_reference' is not supported: this server is stateless"
+                )
+            case _ if kind != "reasoning" and not kind.endswith(("_call", "_output")):
+                raise fault(
+                    "unsupported_parameter", place.at("type"), f"{kind!r} items are not supported"
+                )
+
+
+def read_tools(
+    definitions: list[JSON], place: Place, toolbox: Toolbox, namespace: str | None = None
+) -> set[str]:
+    """Returns the names of the custom tools: those whose one argument is free text."""
+    custom = set()
+    for index, definition in enumerate(definitions):
+        at = place.at(index)
+        kind = parse(definition, Typed, at).type
+        if kind not in ("function", "custom", "namespace"):
+            toolbox.skip(kind)
+            continue
+        tool = parse(definition, _Tool, at)
+        if kind == "namespace":
+            custom |= read_tools(tool.tools, at.at("tools"), toolbox, tool.name)
+        elif kind == "function":
+            toolbox.add(tool.name, tool.description, tool.parameters, at, namespace=namespace)
+        else:
+            description = tool.description
+            if isinstance(tool.format, dict) and (grammar := tool.format.get("definition")):
+                description += f" The input must follow this grammar: {grammar}"
+                toolbox.warnings.append(
+                    f"{tool.name}: its grammar is shown to the model, not enforced"
+                )
+            custom.add(toolbox.add(tool.name, description, _FREE_TEXT, at, namespace=namespace))
+    return custom

@@ -1,0 +1,32 @@
+"""What the codecs' replies have in common."""
+
+import os
+from collections.abc import Sequence
+
+from oam.core.events import TokenScore
+from oam.core.json import JSON, JSONObject, dumps
+
+_LOWEST_LOGPROB = -9999.0
+
+
+def new_id(prefix: str) -> str:
+    return prefix + os.urandom(12).hex()
+
+
+def data(document: JSON) -> str:
+    return f"data: {dumps(document)}\n\n"
+
+
+def named_event(kind: str, fields: JSONObject) -> str:
+    return f"event: {kind}\n" + data({"type": kind} | fields)
+
+
+def logprobs_json(scores: Sequence[TokenScore]) -> list[JSONObject]:
+    return [
+        _score(score) | {"top_logprobs": [*map(_score, score.alternatives)]} for score in scores
+    ]
+
+
+def _score(score: TokenScore) -> JSONObject:
+    token, logprob = score.data.decode(errors="replace"), max(score.logprob, _LOWEST_LOGPROB)
+    return {"token": token, "logprob": logprob, "bytes": [*score.data]}

@@ -1,0 +1,187 @@
+"""The one path from a decoded request to the tool loop."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import aclosing
+
+from msgspec.structs import replace
+
+from oam.agent.loop import TurnLoop
+from oam.agent.trimming import fitted
+from oam.core.errors import CutOff, OamError
+from oam.core.events import Completed, ModelStep, Partial, Paused, Text, TokenScore
+from oam.core.turn import Options, Turn
+from oam.formats.step import Step
+from oam.models.model import Model, overflow_error
+from oam.server.errors import ApiError, bad_field
+from oam.server.exchange import Chat, Choice, More, Reply
+from oam.server.gate import Gate
+from oam.server.hidden_rounds import HiddenRounds
+from oam.server.settings import Settings
+
+MAX_CLIENT_CALLS = 64
+"""In one reply, on a server without tools of its own."""
+_CHOICES_AT_ONCE = 4
+
+Emit = Callable[[More | Choice], None]
+
+
+class Completions:
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self.gate = Gate(settings.max_concurrent)
+        self._model = model
+        self._settings = settings
+        self._hidden = HiddenRounds()
+
+    async def count_tokens(self, chat: Chat) -> int:
+        return await self._model.count_tokens(_first_step(self._with_own(chat)))
+
+    async def prepared(self, chat: Chat, on_progress: Callable[[], None]) -> tuple[Chat, int]:
+        """Ready to run, and how many messages were trimmed. Refuses all that can be refused now."""
+        self._check_supported(chat.options)
+        chat = self._with_own(chat)
+        step = _first_step(chat)
+        if chat.context is None:
+            if not await self._model.fits(step, self._model.info.context_size - 1):
+                raise await overflow_error(self._model, step)
+            return chat, 0
+        if chat.context.strategy == "summarize":  # it may run the model
+            async with self.gate.slot(on_progress):
+                entries, trimmed = await fitted(self._model, step, chat.context, on_progress)
+        else:
+            entries, trimmed = await fitted(self._model, step, chat.context)
+        return replace(chat, entries=entries), trimmed
+
+    async def run(self, chat: Chat, emit: Emit, on_progress: Callable[[], None]) -> Reply:
+        def note_progress() -> None:
+            on_progress()
+            self.gate.note_progress()
+
+        async def choice(index: int) -> Choice:
+            async with lanes:
+                finished = await self._choice(chat, index, emit, note_progress)
+            emit(finished)
+            return finished
+
+        lanes = asyncio.Semaphore(_CHOICES_AT_ONCE)
+        async with self.gate.slot(on_progress):
+            if chat.choices == 1:
+                return Reply([await choice(0)])
+            try:
+                async with asyncio.TaskGroup() as group:
+                    tasks = [group.create_task(choice(index)) for index in range(chat.choices)]
+            except ExceptionGroup as failures:
+                raise failures.exceptions[0] from None
+            return Reply([task.result() for task in tasks])
+
+    def _check_supported(self, options: Options) -> None:
+        asked = {
+            "logprobs": options.top_logprobs is not None,
+            "presence_penalty": options.presence_penalty,
+            "frequency_penalty": options.frequency_penalty,
+        }
+        for name, value in asked.items():
+            if value and not self._model.info.controls_decoding:
+                raise bad_field("unsupported_parameter", name, "this model does not support it")
+
+    def _with_own(self, chat: Chat) -> Chat:
+        """With the server's instructions and tools. A client's tool hides one of the same name."""
+        client_names = tuple(tool.name for tool in chat.tools)
+        own = [tool for tool in self._settings.tools if tool.name not in client_names]
+        options = chat.options
+        if options.tool_choice == "required" and options.forced_tools is None:
+            if not (client_names or own):
+                raise bad_field(
+                    "invalid_value", "tool_choice", "a call is required, but no tool is given"
+                )
+            # A hidden call would not be the call that the client is waiting for.
+            options = replace(options, forced_tools=client_names or None)
+        if options.enabled_tools is not None:
+            options = replace(
+                options, enabled_tools=(*options.enabled_tools, *(t.name for t in own))
+            )
+        if not own:
+            options = replace(options, max_tool_calls=MAX_CLIENT_CALLS)
+        return replace(
+            chat,
+            instructions="\n\n".join(
+                filter(None, (self._settings.instructions, chat.instructions))
+            ),
+            entries=self._hidden.restored(chat.entries),
+            tools=(*own, *chat.tools),
+            options=replace(options, trim_history=False),
+        )
+
+    async def _choice(
+        self, chat: Chat, index: int, emit: Emit, on_progress: Callable[[], None]
+    ) -> Choice:
+        options, schema = chat.options, chat.schema
+        if options.seed is not None:
+            options = replace(options, seed=options.seed + index)
+        turn = Turn(entries=[], options=options)
+        loop = TurnLoop(
+            self._model, chat.instructions, chat.tools, chat.entries, turn, schema, on_progress
+        )
+        is_verbatim = not schema or self._model.info.controls_decoding
+        # JSON that may yet be refused and written again is sent only once it has passed.
+        is_live = chat.stream and is_verbatim and not (schema and schema.warnings)
+        pieces: list[str] = []
+        scores: list[TokenScore] = []
+        outcome: Completed[object] | Paused | OamError
+        try:
+            async with aclosing(loop.run({})) as events:
+                async for event in events:
+                    if isinstance(event, Text | Partial):
+                        pieces.append(event.delta)
+                        scores += event.scores
+                        if is_live:
+                            emit(More(index, event.delta, event.scores))
+                    elif isinstance(event, ModelStep) and pieces and not event.step.index:
+                        if is_live:
+                            code = "invalid_json_output" if schema else "generation_failed"
+                            raise ApiError(500, code, "the answer failed after part of it was sent")
+                        pieces, scores = [], []
+                    elif isinstance(event, Completed | Paused):
+                        outcome = event
+        except OamError as error:
+            if not (isinstance(error, CutOff) or error.code == "refusal"):
+                raise
+            outcome = error
+
+        text = (
+            outcome.text if isinstance(outcome, Completed) and not is_verbatim else "".join(pieces)
+        )
+        finished = self._finished(turn, outcome, index, text, tuple(scores))
+        if chat.stream and not is_live and text and finished.ending != "refusal":
+            emit(More(index, text, finished.scores))
+        return finished
+
+    def _finished(
+        self,
+        turn: Turn,
+        outcome: Completed[object] | Paused | OamError,
+        index: int,
+        text: str,
+        scores: tuple[TokenScore, ...],
+    ) -> Choice:
+        choice = Choice(index=index, text=text, ending="end", scores=scores, usage=turn.usage)
+        match outcome:
+            case Paused(calls=calls):
+                self._hidden.keep(turn)
+                return replace(choice, ending="calls", calls=calls)
+            case CutOff() | Completed(truncated=True):
+                limit = turn.options.max_tokens
+                is_limit = limit is not None and turn.usage.output_tokens >= limit
+                return replace(choice, ending="max_tokens" if is_limit else "window")
+            case OamError(message=message):
+                return replace(choice, ending="refusal", text=message)
+            case Completed(stopped_at=stop) if stop:
+                return replace(choice, ending="stop", stopped_at=stop)
+        return choice
+
+
+def _first_step(chat: Chat) -> Step:
+    tools = () if chat.options.tool_choice == "none" else chat.tools
+    return Step(
+        instructions=chat.instructions, entries=chat.entries, tools=tools, schema=chat.schema
+    )

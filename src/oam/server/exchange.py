@@ -1,0 +1,75 @@
+"""A request and its reply in no API's dialect, and what a codec does with them."""
+
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+from oam.agent.trimming import ContextPolicy
+from oam.core.calls import ToolCall
+from oam.core.events import TokenScore, Usage
+from oam.core.json import JSONObject
+from oam.core.transcript import Entry
+from oam.core.turn import Options
+from oam.schema.schema import Schema
+from oam.server.errors import ApiError
+from oam.tools.tool import Tool
+
+DEFAULT_MODEL = "system"
+
+
+class Chat(Struct, frozen=True, kw_only=True):
+    model: str
+    instructions: str
+    entries: list[Entry]
+    tools: tuple[Tool, ...]
+    options: Options
+    schema: Schema[Any] | None = None
+    choices: int = 1
+    stream: bool = False
+    context: ContextPolicy | None = None
+    """None: nothing is trimmed or reserved."""
+    warnings: tuple[str, ...] = ()
+
+
+class More(Struct, frozen=True):
+    """More of one choice's text, in a stream."""
+
+    index: int
+    text: str
+    scores: tuple[TokenScore, ...] = ()
+
+
+class Choice(Struct, frozen=True, kw_only=True):
+    """One finished answer. In a stream, its text has come before it, unless it is a refusal."""
+
+    index: int
+    text: str
+    ending: Literal["end", "stop", "calls", "max_tokens", "window", "refusal"]
+    calls: tuple[ToolCall, ...] = ()
+    stopped_at: str | None = None
+    scores: tuple[TokenScore, ...] = ()
+    usage: Usage
+
+
+class Reply(Struct, frozen=True):
+    choices: list[Choice]
+
+    @property
+    def usage(self) -> Usage:
+        """The prompt counts once, however many choices it led to."""
+        first, written = self.choices[0].usage, sum(c.usage.output_tokens for c in self.choices)
+        return Usage(first.input_tokens, first.cached_input_tokens, written)
+
+
+class Codec(Protocol):
+    """Made from a request's body, which it checks. It serves that one request."""
+
+    chat: Chat
+
+    def whole(self, reply: Reply) -> JSONObject: ...
+
+    def opening(self) -> str:
+        """The stream's first server-sent events."""
+
+    def events(self, item: More | Choice | Reply | ApiError) -> str:
+        """A `Reply` or an `ApiError` ends the stream."""

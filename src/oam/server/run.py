@@ -1,0 +1,68 @@
+"""Runs the server until it is told to stop."""
+
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import aclosing
+from types import FrameType
+
+import uvicorn
+
+from oam.core.transcript import Prompt
+from oam.formats.step import Step
+from oam.models.model import Model
+from oam.server.app import create_app
+from oam.server.protocol import StrictProtocol
+from oam.server.settings import DELIVERY_SECONDS, Settings
+from oam.tools.tool import Tool
+
+
+class Server(uvicorn.Server):
+    """A first signal lets running requests finish; a second Ctrl-C does not wait for them."""
+
+    def __init__(
+        self,
+        model: Model,
+        settings: Settings,
+        on_ready: Callable[[], None],
+        *,
+        is_available: bool = True,
+    ) -> None:
+        config = uvicorn.Config(
+            create_app(model, settings, is_available=is_available),
+            http=StrictProtocol,
+            loop="asyncio",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=DELIVERY_SECONDS,
+        )
+        super().__init__(config)
+        self._model = model
+        self._settings = settings
+        self._on_ready = on_ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        if self._model.info.controls_decoding:
+            await _warm(self._model, self._settings)
+        await super().startup(sockets)
+        self._on_ready()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        # Unlike uvicorn's own, this does not raise the signal again: a clean stop exits 0.
+        self.force_exit = self.should_exit and sig == signal.SIGINT
+        self.should_exit = True
+
+
+async def _warm(model: Model, settings: Settings) -> None:
+    """Touch the weights, and read the text that every request with tools begins with."""
+    tools = settings.tools or (Tool("warm"),)
+    step = Step(
+        instructions=settings.instructions, entries=[Prompt("Hi")], tools=tools, max_tokens=2
+    )
+    async with aclosing(model.step(step)) as items:
+        async for _ in items:
+            pass

@@ -1,0 +1,50 @@
+"""How a server is set up."""
+
+import ipaddress
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from oam.tools.tool import Tool
+
+MAX_BODY_BYTES = 16 * 2**20
+MAX_HEADER_BYTES = 64 * 2**10
+MAX_QUEUED = 64
+DELIVERY_SECONDS = 30
+"""For a request to arrive, for an idle connection, and for a client that stops reading."""
+STALL_SECONDS = 120
+"""Without `timeout_seconds`, a completion fails after this long without progress."""
+KEEP_ALIVE_SECONDS = 10
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    host: str = "127.0.0.1"
+    port: int | None = 1976
+    """None: no TCP listener."""
+    socket: str | None = None
+    instructions: str = ""
+    tools: tuple[Tool, ...] = ()
+    aliases: Mapping[str, str] = {}
+    max_concurrent: int = 4
+    timeout_seconds: float | None = None
+    token: str | None = None
+    public_health: bool = False
+    origins: tuple[str, ...] = ()
+    """Allowed besides the loopback ones."""
+    preflight_origins: tuple[str, ...] = ()
+    """Allowed, and answered in a preflight even without `cors`."""
+    cors: bool = False
+    checks_origin: bool = True
+    debug: bool = False
+
+    @property
+    def is_exposed(self) -> bool:
+        """Whether other machines can connect."""
+        try:
+            return self.port is not None and not ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host.lower() != "localhost"
+
+    @property
+    def allows_every_origin(self) -> bool:
+        return not self.checks_origin or "*" in (*self.origins, *self.preflight_origins)
