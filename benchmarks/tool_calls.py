@@ -17,27 +17,17 @@ from msgspec.structs import replace
 from oam import Agent, OamError, Paused
 from oam.engine.request import Techniques
 from oam.formats.families import SMOLLM2
-from oam.formats.family import Leanings
 from oam.formats.signatures import json_schemas
 from oam.models.local_loader import load
 from oam.store.locate import obtain
 
 MAX_TOKENS = 400
-# Full JSON schemas, in the frame that SmolLM2 was trained on, with no push either way.
-PLAIN_FAMILY = replace(
-    SMOLLM2,
-    leanings=Leanings(),
-    wording=replace(
-        SMOLLM2.wording,
-        list_tools=json_schemas,
-        tools=(
-            "You can call functions. When the user's request needs one, reply with nothing but\n"
-            '<tool_call>[{{"name": "function_name", "arguments": {{"parameter": "value"}}}}]'
-            "</tool_call>\nWhen no function fits the request, reply in plain words.\n\n"
-            "Functions:\n<tools>{tools}</tools>"
-        ),
-    ),
-)
+# The same words and leanings as the fast path, around full JSON schemas.
+PLAIN_FAMILY = replace(SMOLLM2, wording=replace(SMOLLM2.wording, list_tools=json_schemas))
+PLAIN_LOOPS = {
+    "plain loop": Techniques(jump_forward=False, drafts=False, prefix_cache=False),
+    "plain loop with a prefix cache": Techniques(jump_forward=False, drafts=False),
+}
 
 
 def run(model, case):
@@ -68,12 +58,10 @@ def main(cases_file, count, skip, model):
     name, path = obtain(model)
     with tempfile.TemporaryDirectory() as cache:
         os.environ["OAM_CACHE_DIR"] = cache
-        plain = Techniques(jump_forward=False, drafts=False)
-        systems = {
-            "fast path": load(name, path),
-            "plain loop": load(name, path, family=PLAIN_FAMILY, techniques=plain),
-        }
-        for system in systems.values():  # both start with their fixed preamble read
+        systems = {"fast path": load(name, path)}
+        for label, techniques in PLAIN_LOOPS.items():
+            systems[label] = load(name, path, family=PLAIN_FAMILY, techniques=techniques)
+        for system in systems.values():  # a cache starts with the fixed preamble
             Agent(tools=[{"name": "warm_up"}], model=system).respond_sync(
                 "Go", tool_choice="warm_up"
             )
@@ -90,7 +78,9 @@ def main(cases_file, count, skip, model):
         click.echo(f"{label}: {seconds:.2f} s a case, {total['right']} of {len(cases)} right")
         click.echo(f"  {read:.0f} tokens read and {written:.0f} written a case")
         click.echo("  " + ", ".join(f"{key} {total[key]}/{n}" for key, n in categories.items()))
-    click.echo(f"speed: {totals['plain loop']['seconds'] / totals['fast path']['seconds']:.2f}x")
+    for label in PLAIN_LOOPS:
+        ratio = totals[label]["seconds"] / totals["fast path"]["seconds"]
+        click.echo(f"fast path over {label}: {ratio:.2f}x")
 
 
 if __name__ == "__main__":

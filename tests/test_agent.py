@@ -1,6 +1,7 @@
 """The tool loop, through the library."""
 
 import asyncio
+import threading
 
 import pytest
 from support.command import calls, tool
@@ -214,3 +215,22 @@ def test_a_paused_turn_survives_a_failed_resume_and_a_save(tmp_path):
     first, *_, outcome = later.stream_resume({call.id: KeyError("gone")})
     assert isinstance(first, ToolCallCompleted)
     assert outcome.text == "Error: KeyError: 'gone'\nlit"
+
+
+def test_forcing_lasts_until_a_call_is_valid():
+    outcome = agent_of(calls("door"), calls("door", side="a"), DONE).respond_sync(
+        "Go", tool_choice="door"
+    )
+    assert steering(outcome) == [("required", "door"), ("required", "door"), ALLOWED]
+
+
+def test_a_whole_round_of_blocking_functions_runs_together():
+    barrier = threading.Barrier(12, timeout=30)
+
+    def meet():
+        return barrier.wait()
+
+    outcome = Agent(tools=[meet], model=ScriptedModel([calls(*["meet"] * 12), DONE])).respond_sync(
+        "Go"
+    )
+    assert sorted(record.output for record in outcome.tool_calls) == list(range(12))

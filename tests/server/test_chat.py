@@ -413,3 +413,11 @@ def test_an_early_failure_is_an_http_error_even_for_a_stream(serve, step, status
     response = serve({"fallback": step}).chat(stream=True, **formatted({"type": "integer"}))
     assert (failure(response)[:2], response.json()["error"]["type"]) == ((status, code), kind)
     assert ("retry-after" in response.headers) == (status == 429)
+
+
+def test_a_forced_call_never_slips_into_prose(serve):
+    server = serve([*[calls("weather", city=7)] * 4, {"text": "Sunny."}])
+    assert failure(server.chat(tools=TOOLS, tool_choice="required"))[:2] == (
+        500,
+        "generation_failed",
+    )

@@ -129,4 +129,6 @@ def model_that_writes(*texts, template=None, call_tokens=False):
     runner = FakeRunner(len(words.pieces), intending(words, *texts))
     with fake_engine(runner, words) as engine:
         writer = PromptWriter(template, words)
-        yield LocalModel(ModelInfo("fake", 8192, controls_decoding=True), engine, words, writer, lambda: None)
+        yield LocalModel(
+            ModelInfo("fake", 8192, controls_decoding=True), engine, words, writer, lambda: None
+        )

@@ -26,7 +26,7 @@ def checked_choice(choice: str, tools: Sequence[Tool]) -> str:
 def steer(
     turn: Turn, tools: Sequence[Tool], *, declined: bool
 ) -> tuple[ToolCallingMode, Sequence[Tool]]:
-    """The mode, and the tools that may be called. Forcing binds the first step only."""
+    """The mode, and the tools that may be called. Forcing ends with the first valid call."""
     options, choice = turn.options, turn.options.tool_choice
     is_spent = (
         turn.rounds_used >= options.max_tool_rounds or turn.calls_used >= options.max_tool_calls
@@ -34,7 +34,7 @@ def steer(
     tools = _named(tools, options.enabled_tools)
     if choice == "none" or not tools or is_spent or declined:
         return "disallowed", ()
-    if turn.rounds_used or choice == "auto":
+    if choice == "auto" or turn.calls_used or (choice == "explicit" and turn.rounds_used):
         return "allowed", tools
     forced = _named(tools, options.forced_tools if choice in CHOICES else [choice])
     if not forced:

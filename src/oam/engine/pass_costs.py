@@ -24,10 +24,9 @@ class PassCosts(Struct, frozen=True):
     def of(self, size: int) -> float:
         """Past the measured sizes, the second half of the table repeats."""
         half = len(self.seconds) // 2
+        lap_seconds = max(0, self.seconds[-1] - self.seconds[half - 1])
         laps = max(0, -(-(size - len(self.seconds)) // half))
-        return self.seconds[size - 1 - laps * half] + laps * (
-            self.seconds[-1] - self.seconds[half - 1]
-        )
+        return self.seconds[size - 1 - laps * half] + laps * lap_seconds
 
     def size_within(self, seconds: float) -> int:
         """The largest round size that takes no longer, but not so small as to waste the machine."""

@@ -8,6 +8,9 @@ _EACH_IN_TAGS = CallSyntax(
     opens="<tool_call>\n", closes="\n</tool_call>", separator="\n</tool_call>\n<tool_call>\n"
 )
 _ARRAY_IN_TAGS = CallSyntax(opens="<tool_call>[", closes="]</tool_call>", separator=", ")
+_EXAMPLE = (
+    '<tool_call>[{{"name": "function_name", "arguments": {{"parameter": "value"}}}}]</tool_call>'
+)
 _TAGGED_JSON = ("<tool_call>", "<tool_response>", "<tools>", "arguments")
 _XML_CALLS = ("<function=", "<arg_key>")
 
@@ -19,15 +22,15 @@ SMOLLM2 = Family(
     wording=Wording(
         list_tools=signatures,
         tools=(
-            "You can call functions. When the user's request needs one, reply with nothing but\n"
-            '<tool_call>[{{"name": "function_name", "arguments": {{"parameter": "value"}}}}]</tool_call>\n'
-            "When no function fits the request, reply in plain words.\n\n"
-            "Functions:\n<tools>\n{tools}\n</tools>"
+            "You are a helpful assistant who chats with the user. Answer greetings and general"
+            " questions in words. Only when a request needs one of your functions, reply with "
+            + _EXAMPLE
+            + "\n\nFunctions:\n<tools>\n{tools}\n</tools>"
         ),
-        result="{name} returned: {text}",
-        after_results="Now reply to my request in plain words, using this result.",
+        result="<tool_response>{text}</tool_response>",
+        after_results="Using the information above, answer my request in words.",
     ),
-    leanings=Leanings(),
+    leanings=Leanings(auto=1, explicit=3.5, after_results=-3, unfinished=6),
     prose_sampling=Sampling(temperature=0.2, top_p=0.9),
 )
 
@@ -61,8 +64,8 @@ GENERIC = Family(
         list_tools=signatures,
         tools=(
             "You have tools. To use one or more of them, reply with nothing but\n"
-            '<tool_call>[{{"name": "tool_name", "arguments": {{"parameter": "value"}}}}]</tool_call>\n'
-            "and you will be told the results. When no tool is needed, reply in plain words."
+            + _EXAMPLE
+            + "\nand you will be told the results. When no tool is needed, reply in plain words."
             " A parameter marked ? may be left out.\n\n"
             "Tools:\n{tools}"
         ),
@@ -77,6 +80,7 @@ FAMILIES = (SMOLLM2, QWEN3, QWEN2_5, LLAMA3, GENERIC)
 
 SCHEMA_REQUEST = "Answer with JSON of this form:\n{schema}"
 OBJECT_REQUEST = "Answer with a JSON object."
+AFTER_RESULTS_WITH_SCHEMA = "Using the information above, answer with the JSON that I asked for."
 REJECTION = "An earlier answer was refused. Avoid this fault: {reason}"
 THINKING_MARKERS = (
     ("<think>", "</think>"),

@@ -1,14 +1,22 @@
 """A step as the tokens that a model reads."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
+
+from msgspec.structs import replace
 
 from oam.core.calls import ToolCall
 from oam.core.errors import OamError
 from oam.core.json import JSON, JSONObject
 from oam.core.transcript import Answer, Calls, Entry, Output, Prompt, turn_starts
 from oam.engine.vocabulary import Vocabulary
-from oam.formats.families import OBJECT_REQUEST, REJECTION, SCHEMA_REQUEST, families_for
+from oam.formats.families import (
+    AFTER_RESULTS_WITH_SCHEMA,
+    OBJECT_REQUEST,
+    REJECTION,
+    SCHEMA_REQUEST,
+    families_for,
+)
 from oam.formats.family import Family, Wording
 from oam.formats.signatures import outline
 from oam.formats.step import Step
@@ -82,7 +90,12 @@ class PromptWriter:
         assert isinstance(prompt, Prompt)
         entries[last] = Prompt("\n\n".join(filter(None, [prompt.text, *requests])))
         wording = self.family.wording
-        return self._worded(entries, wording) if wording else self._native(entries, self.family)
+        if wording is None:
+            return self._native(entries, self.family)
+        current = (
+            replace(wording, after_results=AFTER_RESULTS_WITH_SCHEMA) if step.schema else wording
+        )
+        return chain(self._worded(entries[:last], wording), self._worded(entries[last:], current))
 
     def _worded(self, entries: Sequence[Entry], wording: Wording) -> Iterator[JSONObject]:
         shield, syntax = self._vocabulary.shield, self.family.syntax

@@ -1,5 +1,6 @@
 """Tools and schemas in few tokens. Reading the prompt is most of a tool turn's time."""
 
+import re
 from collections.abc import Sequence
 
 from oam.core.json import JSONObject, spaced
@@ -19,6 +20,7 @@ _LIMITS = {
     "minItems": "at least {} items",
     "maxItems": "at most {} items",
 }
+_ARTICLE = re.compile(r"""("[^"]*"|\B'[^']*'|`[^`]*`)|(?:^An? |(?<!\S)[Tt]he )(?=[a-z]{2})""")
 _UNREMARKABLE = 10**15
 
 
@@ -41,16 +43,19 @@ def _signature(tool: Tool) -> str:
     head = f"{tool.name}: {_one_line(tool.description)}" if tool.description else tool.name
     if "properties" not in shape or shape["additionalProperties"] is not False:
         return f"{head}\n- arguments: {outline(shape)}"
-    return "\n".join([head, *(f"- {line}" for line in _members(shape)), *_definitions(shape)])
+    return "\n".join(
+        [head, *(f"- {line}" for line in _members(shape, one_a_line=True)), *_definitions(shape)]
+    )
 
 
 def _definitions(shape: JSONObject) -> list[str]:
     return [f"{name} = {_described(node)}" for name, node in shape.get("$defs", {}).items()]
 
 
-def _members(node: JSONObject) -> list[str]:
+def _members(node: JSONObject, *, one_a_line: bool = False) -> list[str]:
     lines = [
-        f"{name}{'' if name in node['required'] else '?'}: {_described(member)}"
+        f"{name}{'' if name in node['required'] else '?'}: "
+        + _described(member, is_alone=one_a_line)
         for name, member in node["properties"].items()
     ]
     lines += [
@@ -62,7 +67,8 @@ def _members(node: JSONObject) -> list[str]:
     return lines
 
 
-def _described(node: JSONObject) -> str:
+def _described(node: JSONObject, *, is_alone: bool = False) -> str:
+    """`is_alone`: nothing follows on its line."""
     notes = [_one_line(node["description"])] if node.get("description") else []
     notes += [
         phrase.format(node[key])
@@ -71,6 +77,10 @@ def _described(node: JSONObject) -> str:
     ]
     if node.get("default") is not None and "default" not in "".join(notes).lower():
         notes.append(f"default {spaced(node['default'])}")
+    if (
+        is_alone and notes and _type(node) == "string"
+    ):  # what a parameter is unless it says otherwise
+        return "; ".join(notes)
     return _type(node) + (f" ({'; '.join(notes)})" if notes else "")
 
 
@@ -91,4 +101,5 @@ def _type(node: JSONObject) -> str:
 
 
 def _one_line(text: str) -> str:
-    return " ".join(text.split()).removesuffix(".")
+    """Without articles, outside quotations. Only the first `a` is sure to be one."""
+    return _ARTICLE.sub(r"\1", " ".join(text.split()).removesuffix("."))

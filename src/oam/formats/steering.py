@@ -5,6 +5,7 @@ import logging
 import re
 
 from llguidance import LLMatcher
+from msgspec.structs import replace
 
 from oam.core.transcript import Output, Prompt, current_turn
 from oam.engine.constraint import LIMITS
@@ -42,18 +43,20 @@ class Steering:
         if step.mode == "required" and not step.may_decline:
             return [self.calls(step)]
         may_call = step.mode != "disallowed"
+        if self._family.leanings.unfinished > 0 and (waiting := _asked_for_but_uncalled(step)):
+            # The push is for those tools alone. Repeating a call remains as the way to say "done".
+            called = {entry.name for entry in _results(step)}
+            step = replace(
+                step, enabled=[t for t in step.enabled if t in waiting or t.name in called]
+            )
         branches = [self.calls(step)] if may_call else []
         if step.schema and not step.may_decline:
             return [*branches, Branch(ANSWER, grammar.answer_grammar(step.schema.shape))]
         if may_call:
-            branches.append(
-                Branch(
-                    CALLS,
-                    grammar.bare_calls_grammar([*map(_decodable, step.enabled)], step.max_calls),
-                )
-            )
+            bare = grammar.bare_calls_grammar([*map(_decodable, step.enabled)], step.max_calls)
+            branches.append(Branch(CALLS, bare))
         then = self.call_token if may_call else None
-        wary = not may_call or _has_results(step)
+        wary = not may_call or bool(_results(step))
         prose = grammar.prose_grammar(step.tools, self._family.syntax, wary=wary, then=then)
         if step.may_decline:  # starting to talk says that no tool is needed
             return [*branches, Branch(DECLINED, prose, is_json=False, ends_when_chosen=True)]
@@ -61,8 +64,8 @@ class Steering:
 
     def first_bias(self, step: Step) -> dict[int, float]:
         leanings = self._family.leanings
-        if step.mode == "allowed" and _has_results(step):
-            bias = leanings.unfinished if _names_uncalled_tool(step) else leanings.after_results
+        if step.mode == "allowed" and _results(step):
+            bias = leanings.unfinished if _asked_for_but_uncalled(step) else leanings.after_results
         elif step.mode == "allowed":
             bias = leanings.auto
         else:
@@ -83,24 +86,21 @@ def _objection(lark: str) -> str:
     return LLMatcher.validate_grammar(lark, limits=LIMITS).partition("\n")[0]
 
 
-def _has_results(step: Step) -> bool:
-    return any(isinstance(entry, Output) for entry in current_turn(step.entries))
+def _results(step: Step) -> list[Output]:
+    return [entry for entry in current_turn(step.entries) if isinstance(entry, Output)]
 
 
-def _names_uncalled_tool(step: Step) -> bool:
-    """Whether the prompt holds every telling word of such a tool's name.
+def _asked_for_but_uncalled(step: Step) -> list[Tool]:
+    """After a result: the uncalled tools for which the prompt holds each telling word of the name.
 
-    After a result, a small model's first token says little about whether it is done.
+    At that point a small model's first token says little about whether it is done.
     """
-    turn = current_turn(step.entries)
+    called = {result.name for result in _results(step)}
+    turn = current_turn(step.entries) if called else ()
     prompt = " ".join(entry.text for entry in turn if isinstance(entry, Prompt)).lower()
-    called = {entry.name for entry in turn if isinstance(entry, Output)}
-    for tool in step.enabled:
-        words = {word.lower() for word in _WORD.findall(tool.name)} - _LOOKING_UP
-        if (
-            tool.name not in called
-            and words
-            and all(word.removesuffix("s") in prompt for word in words)
-        ):
-            return True
-    return False
+
+    def is_asked_for(name: str) -> bool:
+        words = {word.lower() for word in _WORD.findall(name)} - _LOOKING_UP
+        return bool(words) and all(word.removesuffix("s") in prompt for word in words)
+
+    return [tool for tool in step.enabled if tool.name not in called and is_asked_for(tool.name)]

@@ -122,11 +122,15 @@ class LocalModel:
         return tokens
 
     def _request(self, step: Step, prompt: Sequence[int]) -> Request:
-        json_sampling = prose_sampling = step.sampling
-        if not step.sampling.is_set:
+        given, usual = step.sampling, self._writer.family.prose_sampling
+        if not given.is_set:
             # Greedy decoding would only write a refused answer again.
-            json_sampling = _with(step.sampling, _RETRY_SAMPLING if step.rejection else GREEDY)
-            prose_sampling = _with(step.sampling, self._writer.family.prose_sampling)
+            json_sampling = _with(given, _RETRY_SAMPLING if step.rejection else GREEDY)
+            prose_sampling = _with(given, usual)
+        elif given.temperature is None:
+            json_sampling = prose_sampling = replace(given, temperature=usual.temperature)
+        else:
+            json_sampling = prose_sampling = given
         room = self.info.context_size - len(prompt)
         return Request(
             prompt,

@@ -165,6 +165,7 @@ class Completions:
         scores: tuple[TokenScore, ...],
     ) -> Choice:
         choice = Choice(index=index, text=text, ending="end", scores=scores, usage=turn.usage)
+        is_forced = turn.options.tool_choice == "required"
         match outcome:
             case Paused(calls=calls):
                 self._hidden.keep(turn)
@@ -175,6 +176,9 @@ class Completions:
                 return replace(choice, ending="max_tokens" if is_limit else "window")
             case OamError(message=message):
                 return replace(choice, ending="refusal", text=message)
+            case Completed() if turn.records and not turn.calls_used and is_forced:
+                problem = f"the model made no valid call: {turn.records[-1].output}"
+                raise ApiError(500, "generation_failed", problem)
             case Completed(stopped_at=stop) if stop:
                 return replace(choice, ending="stop", stopped_at=stop)
         return choice

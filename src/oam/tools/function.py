@@ -4,6 +4,8 @@ import asyncio
 import functools
 import inspect
 from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Annotated, Any, get_type_hints
 
 from oam.core.calls import ToolCall, ToolOutput
@@ -11,6 +13,8 @@ from oam.core.errors import OamError
 from oam.schema.dialect import type_name
 from oam.schema.python_types import as_schema
 from oam.tools.tool import Tool
+
+_MAX_THREADS = 128
 
 
 def function_tool(
@@ -58,10 +62,17 @@ def function_tool(
         values = vars(schema.accept(call.arguments)).values()
         named = dict(zip((parameter.name for parameter in parameters), values, strict=True))
         positional = [named.pop(p.name) for p in parameters if p.kind is p.POSITIONAL_ONLY]
-        result = await asyncio.to_thread(function, *positional, **named)
+        work = functools.partial(copy_context().run, function, *positional, **named)
+        result = await asyncio.get_running_loop().run_in_executor(_threads(), work)
         return ToolOutput.from_python(await result if inspect.isawaitable(result) else result)
 
     return Tool(name, description, schema, run)
+
+
+@functools.cache
+def _threads() -> Executor:
+    """The loop's own pool is too small for a round of slow calls, and the engine needs it."""
+    return ThreadPoolExecutor(_MAX_THREADS, "oam-tool")
 
 
 def _field(

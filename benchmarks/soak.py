@@ -1,0 +1,115 @@
+"""Many requests, mixed with disconnects, time-outs and malformed bodies. Fails on a leak.
+
+Each conversation holds a number of its own, and no reply may hold another's.
+"""
+
+import asyncio
+import json
+import random
+import re
+import sys
+from collections import Counter
+
+import click
+import psutil
+from served import Connection, asking, request, served
+
+CLIENTS = 8
+GROWTH_MB = {False: 8, True: 40}  # allowed over the second half, by whether the model is real
+PATHS = ("/v1/chat/completions", "/v1/responses", "/v1/messages")
+TOOL = {"type": "function", "function": {"name": "note", "description": "Note a number."}}
+MALFORMED = (
+    b'{"messages": [',
+    b"\xff\xfe",
+    b'{"messages": 7}',
+    b"[" * 5000,
+    b'{"messages": [{"role": "tool"}]}',
+)
+
+
+def text_in(value):
+    if isinstance(value, dict):
+        strings = (
+            v
+            for key, v in value.items()
+            if key in ("content", "text", "delta") and isinstance(v, str)
+        )
+        return "".join([*strings, *map(text_in, value.values())])
+    return "".join(map(text_in, value)) if isinstance(value, list) else ""
+
+
+async def one(port, chance, number):
+    kind = chance.choices(
+        ["plain", "stream", "tools", "leave", "half", "malformed", "long"], [8, 6, 2, 3, 1, 2, 0.3]
+    )[0]
+    prompt = f'Repeat this exactly: "code {number}"' + " And again." * 2000 * (kind == "long")
+    body = asking(prompt, input=prompt, max_tokens=16, max_output_tokens=16, temperature=0)
+    body |= {"stream": kind == "stream" or (kind == "leave" and chance.random() < 0.5)}
+    data = (
+        request(body | {"tools": [TOOL]})
+        if kind == "tools"
+        else request(body, chance.choice(PATHS))
+    )
+    async with Connection(port) as connection:
+        if kind in ("leave", "half"):
+            connection.writer.write(data[: chance.randrange(len(data)) if kind == "half" else None])
+            await asyncio.sleep(chance.random() ** 4 / 10)
+            return kind
+        if kind == "malformed":
+            data = request(chance.choice(MALFORMED), chance.choice(PATHS))
+        status, reply = await asyncio.wait_for(connection.send(data), 120)
+    assert status in ((400,) if kind == "malformed" else (200, 504)), reply
+    documents = re.findall(rb"^data: (\{.*)$", reply, re.MULTILINE) or [reply]
+    numbers = set(re.findall(r"code (\d{6})", text_in([*map(json.loads, documents)])))
+    assert numbers <= {str(number)}, f"{number} was answered with {numbers}"
+    return f"{status}, repeats its own number" if numbers else str(status)
+
+
+async def phase(port, process, numbers, chance, counts):
+    async def client():
+        while numbers:
+            counts[await one(port, chance, numbers.pop())] += 1
+
+    await asyncio.gather(*(client() for _ in range(CLIENTS)))
+    await asyncio.sleep(3)
+    async with Connection(port) as connection:
+        health = json.loads((await connection.send(request(path="/health")))[1])
+        return (
+            health["active_requests"] + health["queued_requests"],
+            process.num_fds(),
+            process.memory_info().rss >> 20,
+        )
+
+
+async def measure(port, process, count, is_real):
+    chance, counts = random.Random(1), Counter()
+    numbers = chance.sample(range(10**5, 10**6), count)
+    states = [
+        await phase(port, process, part, chance, counts)
+        for part in ([], numbers[::2], numbers[1::2])
+    ]
+    click.echo(dict(counts))
+    for label, (slots, descriptors, megabytes) in zip(
+        ("start", "half-way", "end"), states, strict=True
+    ):
+        click.echo(f"{label}: {slots} slots held, {descriptors} descriptors, {megabytes} MB")
+    return (
+        all(state[:2] == states[0][:2] for state in states)
+        and states[2][2] - states[1][2] <= GROWTH_MB[is_real]
+    )
+
+
+@click.command(help=__doc__)
+@click.option("--model", help="A real model; the scripted one by default.")
+@click.option("--requests", "count", default=10_000, show_default=True)
+def main(model, count):
+    echo = {"template": "{prompt}"}
+    steps = [echo | {"delayMs": 9000 if n % 97 == 0 else n % 3} for n in range(count)]
+    flags = ("--model", model, "--timeout", "8") if model else ("--timeout", "0.3")
+    with served(*flags, script=None if model else steps) as (port, process):
+        is_clean = asyncio.run(measure(port, psutil.Process(process.pid), count, bool(model)))
+    sys.exit(not is_clean)
+
+
+if __name__ == "__main__":
+    main()
