@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import statistics
 import time
 
 import click
@@ -44,10 +45,8 @@ async def measure(port, tokens):
     four = await rate(*(write(port, [topic], tokens) for topic in others))
     probing.cancel()
     print(f"one client: {one:.1f} tokens a second; four: {four:.1f}, {four / one:.2f}x")
-    seconds.sort()
-    print(
-        f"/health under load: median {seconds[len(seconds) // 2] * 1000:.1f} ms, worst {seconds[-1] * 1000:.1f} ms"
-    )
+    median, worst = statistics.median(seconds) * 1000, max(seconds) * 1000
+    print(f"/health under load: median {median:.1f} ms, worst {worst:.1f} ms")
 
 
 @click.command(help=__doc__)

@@ -48,9 +48,8 @@ async def measure(port):
         start = time.perf_counter()
         await asyncio.gather(*(timed(port, data, REQUESTS // CLIENTS) for _ in range(CLIENTS)))
         rate = REQUESTS / (time.perf_counter() - start)
-        print(
-            f"{label}: {rate:.0f} requests a second; alone, {statistics.median(alone) * 1000:.2f} ms"
-        )
+        milliseconds = statistics.median(alone) * 1000
+        print(f"{label}: {rate:.0f} requests a second; alone, {milliseconds:.2f} ms")
 
 
 if __name__ == "__main__":

@@ -3,19 +3,19 @@
 Both run in this process on the same weights, through `Agent`, one case at a time.
 """
 
-import json
 import os
+import sys
 import tempfile
 import time
 from collections import Counter
-from pathlib import Path
 
 import click
-from bfcl_scoring import passes
 from msgspec.structs import replace
 
 from oam import Agent, OamError, Paused
 from oam.engine.request import Techniques
+from oam.evaluation.cases import load_cases
+from oam.evaluation.scoring import fault
 from oam.formats.families import SMOLLM2
 from oam.formats.signatures import json_schemas
 from oam.models.local_loader import load
@@ -31,30 +31,30 @@ PLAIN_LOOPS = {
 
 
 def run(model, case):
-    *system, question = (message["content"] for message in case["messages"])
+    *system, question = (message["content"] for message in case.messages)
     start = time.perf_counter()
     try:
-        agent = Agent("\n\n".join(system), tools=case["tools"], model=model)
+        agent = Agent("\n\n".join(system), tools=case.tools, model=model)
         outcome = agent.respond_sync(question, temperature=0, max_tokens=MAX_TOKENS)
     except OamError as error:
-        click.echo(f"{case['id']}: {error}", err=True)
+        click.echo(f"{case.id}: {error}", err=True)
         return Counter(seconds=time.perf_counter() - start)
     usage = outcome.usage
     return Counter(
         seconds=time.perf_counter() - start,
-        right=int(passes(case, outcome.calls if isinstance(outcome, Paused) else [])),
+        right=int(not fault(case, outcome.calls if isinstance(outcome, Paused) else [], "")),
         read=usage.input_tokens - usage.cached_input_tokens,
         written=usage.output_tokens,
     )
 
 
 @click.command(help=__doc__)
-@click.argument("cases_file", type=click.Path(exists=True, path_type=Path))
+@click.argument("cases_file")
 @click.option("--cases", "count", default=50, show_default=True)
 @click.option("--skip", default=0, show_default=True)
 @click.option("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct", show_default=True)
 def main(cases_file, count, skip, model):
-    cases = [json.loads(line) for line in cases_file.read_text().splitlines()][skip : skip + count]
+    cases = load_cases(cases_file)[skip : skip + count]
     name, path = obtain(model)
     with tempfile.TemporaryDirectory() as cache:
         os.environ["OAM_CACHE_DIR"] = cache
@@ -66,13 +66,13 @@ def main(cases_file, count, skip, model):
                 "Go", tool_choice="warm_up"
             )
         totals = {label: Counter() for label in systems}
-        with click.progressbar(cases, file=click.get_text_stream("stderr")) as bar:
+        with click.progressbar(cases, file=sys.stderr) as bar:
             for case in bar:
                 for label, system in systems.items():
                     result = run(system, case)
-                    totals[label].update(result | Counter({case["category"]: result["right"]}))
+                    totals[label].update(result | Counter({case.category: result["right"]}))
 
-    categories = Counter(case["category"] for case in cases)
+    categories = Counter(case.category for case in cases)
     for label, total in totals.items():
         seconds, read, written = (total[key] / len(cases) for key in ("seconds", "read", "written"))
         click.echo(f"{label}: {seconds:.2f} s a case, {total['right']} of {len(cases)} right")

@@ -52,7 +52,9 @@ def test_links_lead_somewhere():
             ]
 
 
-@pytest.mark.parametrize(("name", "page"), [("respond", "cli.md"), ("serve", "server.md")])
+@pytest.mark.parametrize(
+    ("name", "page"), [("respond", "cli.md"), ("serve", "server.md"), ("eval", "eval.md")]
+)
 def test_every_flag_is_documented(name, page):
     text = (ROOT / "docs" / page).read_text()
     flags = [p for p in command.commands[name].params if p.opts[0].startswith("-")]

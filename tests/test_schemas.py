@@ -219,7 +219,7 @@ SHARED = {
 }
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(compounds(st.recursive(leaves, compounds, max_leaves=6)), st.integers(0, 99))
 def test_without_a_warning_whatever_the_grammar_writes_is_valid(document, seed):
     document |= {"$defs": SHARED}

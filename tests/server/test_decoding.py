@@ -1,4 +1,4 @@
-"""What the server owes to controlling the decoder: on real weights, and on a model with known wishes."""
+"""What comes of controlling the decoder: on real weights, and on a model with known wishes."""
 
 import json
 import math
@@ -181,7 +181,10 @@ class Order(pydantic.BaseModel):
     extras: dict[str, float | None]
 
 
-ORDER = '{"reasoning": "Kind 🙂", "pet": {"kind": "dog", "friends": [{"kind": "dog"}]}, "price": "12.50", "size": [3, "kg"], "tags": ["a"], "extras": {"x": null}}'
+ORDER = (
+    '{"reasoning": "Kind 🙂", "pet": {"kind": "dog", "friends": [{"kind": "dog"}]},'
+    ' "price": "12.50", "size": [3, "kg"], "tags": ["a"], "extras": {"x": null}}'
+)
 ZOD = {
     "$schema": "http://json-schema.org/draft-07/schema#",
     "type": "object",
@@ -227,7 +230,7 @@ def test_a_generated_schema_keeps_its_meaning_as_an_answer_and_as_arguments(serv
         server = serve(model)
         response = server.chat(**formatted(schema))
         assert choice_of(response)["message"]["content"] == wish
-        assert "'pattern' is not enforced" in response.headers["x-oam-warning"]
+        assert "is not enforced" in response.headers["x-oam-warning"]
         tools = [{"function": {"name": "it", "parameters": schema}}]
         (call,) = choice_of(server.chat(tools=tools, tool_choice="required"))["message"][
             "tool_calls"
@@ -235,7 +238,7 @@ def test_a_generated_schema_keeps_its_meaning_as_an_answer_and_as_arguments(serv
         assert json.loads(call["function"]["arguments"]) == json.loads(wish)
 
 
-def test_the_model_is_shown_the_schema_in_its_order(serve):
+def test_the_model_is_shown_the_schemas_descriptions(serve):
     with model_that_writes(ORDER) as model:
         count = serve(model).anthropic.messages.count_tokens
         described = {

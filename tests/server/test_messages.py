@@ -57,8 +57,9 @@ def test_a_stream_and_a_reply_agree_on_why_they_stopped(echo):
         ";",
     )
     events = sse(echo.post(PATH, **body, stream=True))
-    order = "message_start content_block_start content_block_delta content_block_stop message_delta message_stop"
-    assert [event["type"] for event in events] == order.split()
+    block = [f"content_block_{part}" for part in ("start", "delta", "stop")]
+    order = ["message_start", *block, "message_delta", "message_stop"]
+    assert [event["type"] for event in events] == order
     assert events[-2]["delta"] == {"stop_reason": "stop_sequence", "stop_sequence": ";"}
 
 

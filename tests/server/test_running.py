@@ -21,7 +21,7 @@ OUTPUTS = {"template": "{toolOutputs}"}
 
 
 def history():
-    """Six messages of 100 tokens each, then the prompt. The third is a call, with the fourth its result."""
+    """Six messages of 100 tokens each, with a call and its result in the middle."""
     texts = [letter * 400 for letter in "abcdef"]
     function = {"name": "c", "arguments": f'{{"k": "{texts[2][:358]}"}}'}
     return [
@@ -40,8 +40,8 @@ def history():
     ("fields", "kept", "trimmed"),
     [
         ({}, "abcdefgH", None),
-        ({"x_context_output_reserve": 550}, "efgH", "4"),
-        ({"x_context_strategy": "newest-first"}, "efgH", "4"),
+        ({"x_context_output_reserve": 650}, "efgH", "4"),
+        ({"x_context_strategy": "newest-first"}, "cdefgH", "2"),
         ({"x_context_strategy": "oldest-first", "x_context_output_reserve": 750}, "abH", "5"),
         ({"x_context_strategy": "sliding-window", "x_context_max_turns": 2}, "fgH", "5"),
         (
@@ -69,7 +69,7 @@ def test_context_strategies(serve, fields, kept, trimmed):
 def test_a_failed_summary_becomes_newest_first(serve, summary):
     server = serve(Recorder([summary], context_size=1000))
     server.chat(history(), x_context_strategy="summarize")
-    assert [entry[0] for entry in server.model.read] == list("efgH")
+    assert [entry[0] for entry in server.model.read] == list("cdefgH")
 
 
 def test_what_must_stay_and_does_not_fit_is_refused_with_both_counts(serve):

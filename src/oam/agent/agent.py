@@ -56,8 +56,9 @@ class Agent:
             self.conversation = self.conversation.reconfigured(
                 instructions, None if tools is None else checked_set(map(_as_tool, tools))
             )
-        is_name = model is None or isinstance(model, str | os.PathLike)
-        self.model: Model = open_model(model) if is_name else model  # type: ignore[arg-type,assignment]
+        if model is None or isinstance(model, str | os.PathLike):
+            model = open_model(model)
+        self.model = model
         self._is_busy = False
 
     @overload

@@ -111,7 +111,7 @@ def split_at_stop(text: str, stops: Sequence[str]) -> tuple[str, str, str | None
 def _json_in(text: str) -> JSON:
     """A model whose decoding we do not control may wrap its JSON in a code fence or in prose."""
     try:
-        return loads(text)
+        return loads(text, last_key_wins=True)
     except ValueError as error:
         if wrapped := _FENCED.search(text) or _BRACKETED.search(text):
             with suppress(ValueError):

@@ -15,6 +15,7 @@ from oam import __version__
 from oam.cli.available import available
 from oam.cli.cache import cache
 from oam.cli.checks import schema, tools
+from oam.cli.evaluate import evaluate
 from oam.cli.exit_codes import EXIT_CODES, HELP
 from oam.cli.models import models
 from oam.cli.respond import respond
@@ -33,7 +34,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[respond, serve, available, schema, tools, models, cache],
+    commands=[respond, serve, evaluate, available, schema, tools, models, cache],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=HELP,
 )

@@ -3,6 +3,7 @@
 import select
 import sys
 from pathlib import Path
+from typing import cast
 
 from msgspec import Struct
 
@@ -75,7 +76,7 @@ class Flags(Struct, frozen=True, kw_only=True):
             "max_tokens": self.max_tokens,
             "temperature": 0 if self.greedy else self.temperature,
         }
-        return {name: value for name, value in given.items() if value is not None}  # type: ignore[return-value]
+        return cast(OptionChanges, {k: v for k, v in given.items() if v is not None})
 
     def read_tools(self, saved: tuple[Tool, ...]) -> tuple[Tool, ...] | None:
         """`--tools` replaces the saved tools, and `--tool-json` adds; None if neither is given."""

@@ -63,11 +63,12 @@ def indented(value: JSON) -> str:
     return msgspec.json.format(dumps(value), indent=2)
 
 
-def loads(data: str | bytes) -> JSON:
-    """Parse JSON; `ValueError` says why not. A key given twice with two values is an error."""
+def loads(data: str | bytes, *, last_key_wins: bool = False) -> JSON:
+    """Parse JSON; `ValueError` says why not. By default, one key with two values is an error."""
     try:
+        members = None if last_key_wins else _unambiguous
         value = json.loads(
-            data, parse_float=_finite, parse_constant=_finite, object_pairs_hook=_unambiguous
+            data, parse_float=_finite, parse_constant=_finite, object_pairs_hook=members
         )
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None

@@ -80,20 +80,12 @@ class Scheduler:
             slot = self._running[sequence]
             slot.tokens += span.tokens
             with self._isolating(sequence):
-                # A row counts only while every token before it is one that was really chosen.
-                while (
-                    sequence.wants_more
-                    and (row := rows.pop(len(sequence.tokens) - 1, None)) is not None
-                    and sequence.tokens[span.start :]
-                    == slot.tokens[span.start : len(sequence.tokens)]
-                ):
-                    sequence.extend(row)
+                _choose_from(rows, span, sequence)
                 sequence.flush()
             kept = span.start + common_length(span.tokens, sequence.tokens[span.start :])
-            # The last token is evaluated again if its logits were not asked for.
-            self._cache.truncate(
-                slot, kept if sequence.is_done else min(kept, len(sequence.tokens) - 1)
-            )
+            if not sequence.is_done:  # its last token is read again if it came without logits
+                kept = min(kept, len(sequence.tokens) - 1)
+            self._cache.truncate(slot, kept)
             if sequence.is_done:
                 self.cancel(sequence)
         for sequence in [*self._waiting, *self._running.keys() - batch.keys()]:
@@ -179,8 +171,16 @@ class Scheduler:
         size = sum(len(span.tokens) for span in batch.values())
         for sequence, span in batch.items():
             if span.rows and self._can_rewind:
-                filler = [span.tokens[-1]] * (
-                    min(self._costs.cheapest_size(size), BATCH_TOKENS) - size
-                )
+                missing = min(self._costs.cheapest_size(size), BATCH_TOKENS) - size
+                filler = [span.tokens[-1]] * missing
                 batch[sequence] = Span(span.slot, span.start, [*span.tokens, *filler], span.rows)
                 return
+
+
+def _choose_from(rows: dict[int, Logits], span: Span, sequence: Sequence) -> None:
+    """A row counts only while every token before it is one that was really chosen."""
+    while sequence.wants_more and (row := rows.get(len(sequence.tokens) - 1)) is not None:
+        chosen = sequence.tokens[span.start :]
+        if chosen != span.tokens[: len(chosen)]:
+            break
+        sequence.extend(row)

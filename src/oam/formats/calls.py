@@ -15,7 +15,7 @@ def parse_calls(text: str) -> list[ToolCall]:
     try:
         while (start := text.find("{", end)) >= 0:
             _, end = _DECODER.raw_decode(text, start)
-            name, arguments = loads(text[start:end]).values()
+            name, arguments = loads(text[start:end], last_key_wins=True).values()
             calls.append(ToolCall(new_call_id(), name, arguments))
     except (ValueError, RecursionError) as error:
         raise OamError("generation_failed", f"the model's call cannot be read: {error}") from None

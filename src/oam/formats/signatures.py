@@ -77,9 +77,8 @@ def _described(node: JSONObject, *, is_alone: bool = False) -> str:
     ]
     if node.get("default") is not None and "default" not in "".join(notes).lower():
         notes.append(f"default {spaced(node['default'])}")
-    if (
-        is_alone and notes and _type(node) == "string"
-    ):  # what a parameter is unless it says otherwise
+    # A parameter is a string unless it says otherwise.
+    if is_alone and notes and _type(node) == "string":
         return "; ".join(notes)
     return _type(node) + (f" ({'; '.join(notes)})" if notes else "")
 

@@ -57,13 +57,22 @@ class StrictProtocol(H11Protocol):
         self._arrival: asyncio.TimerHandle | None = self._deadline()
         self._reading: asyncio.TimerHandle | None = None
 
+    def data_received(self, data: bytes) -> None:
+        if self.conn.their_state is h11.IDLE and not self.conn.trailing_data[0]:
+            self._stop_waiting()  # a new request gets its full time
+        super().data_received(data)
+
     def handle_events(self) -> None:
         super().handle_events()
-        state = self.conn.their_state
-        if state is h11.SEND_BODY or state is h11.IDLE:
+        if self.conn.their_state in (h11.IDLE, h11.SEND_BODY):
             self._arrival = self._arrival or self._deadline()
-        elif self._arrival:
-            self._arrival = self._arrival.cancel()  # type: ignore[func-returns-value]
+        else:
+            self._stop_waiting()
+
+    def _stop_waiting(self) -> None:
+        if self._arrival:
+            self._arrival.cancel()
+        self._arrival = None
 
     def pause_writing(self) -> None:
         super().pause_writing()

@@ -1,0 +1,1 @@
+"""Running cases against a model or a server, and judging the results."""
