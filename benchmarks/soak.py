@@ -5,6 +5,7 @@ Each conversation holds a number of its own, and no reply may hold another's.
 
 import asyncio
 import json
+import os
 import random
 import re
 import sys
@@ -42,7 +43,7 @@ async def one(port, chance, number):
     kind = chance.choices(
         ["plain", "stream", "tools", "leave", "half", "malformed", "long"], [8, 6, 2, 3, 1, 2, 0.3]
     )[0]
-    prompt = f'Repeat this exactly: "code {number}"' + " And again." * 2000 * (kind == "long")
+    prompt = f'Repeat this exactly: "code {number}"' + " And again." * 600 * (kind == "long")
     body = asking(prompt, input=prompt, max_tokens=16, max_output_tokens=16, temperature=0)
     body |= {"stream": kind == "stream" or (kind == "leave" and chance.random() < 0.5)}
     data = (
@@ -83,6 +84,10 @@ async def phase(port, process, numbers, chance, counts):
 
 async def measure(port, process, count, is_real):
     chance, counts = random.Random(1), Counter()
+    async with Connection(port) as connection:  # the context takes its memory as it fills
+        filling = request(asking(" And again." * 660, max_tokens=1))
+        while (await connection.send(filling))[0] == 504:
+            pass
     numbers = chance.sample(range(10**5, 10**6), count)
     states = [
         await phase(port, process, part, chance, counts)
@@ -105,7 +110,12 @@ async def measure(port, process, count, is_real):
 def main(model, count):
     echo = {"template": "{prompt}"}
     steps = [echo | {"delayMs": 9000 if n % 97 == 0 else n % 3} for n in range(count)]
-    flags = ("--model", model, "--timeout", "8") if model else ("--timeout", "0.3")
+    flags = (
+        ("--model", model, "--context-size", "2048", "--timeout", "4")
+        if model
+        else ("--timeout", "0.3")
+    )
+    os.environ["OAM_MEMORY_CACHE_MB"] = "16"  # else filling the prefix cache looks like a leak
     with served(*flags, script=None if model else steps) as (port, process):
         is_clean = asyncio.run(measure(port, psutil.Process(process.pid), count, bool(model)))
     sys.exit(not is_clean)

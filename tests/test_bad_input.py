@@ -16,7 +16,8 @@ def entries(*listed):
     ("content", "place"),
     [
         ('[{"name": "a",}]', "line 1 column 1"),
-        ("", "not valid JSON"),
+        ("", "not valid JSON: it is empty"),
+        ("// Mine\n[]", "at '// Mine'"),
         ('[{"name": "a", "name": "b"}]', '"name" stands twice'),
         pytest.param("[" * 5000, "nested more than", id="deep"),
         ({"functions": []}, '"tools" array'),
@@ -60,6 +61,7 @@ def test_a_bad_tools_file(oam, content, place):
         ({"properties": {"a": {"pattern": "("}}}, "$.properties.a.pattern"),
         ({"type": "integer", "minimum": 5, "maximum": 1}, "minimum is above its maximum"),
         ({"required": ["cty"], "properties": {"city": {}}, "additionalProperties": False}, "'cty'"),
+        ({"$schema": "http://json-schema.org/draft-04/schema#", "prefixItems": 5}, "malformed"),
         ({"name": "Wrapped", "schema": {"type": "object"}}, "$.schema"),
     ],
 )

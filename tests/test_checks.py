@@ -31,7 +31,11 @@ def test_convert_gives_the_generation_schema_and_true_warnings(oam):
             "sku": {"type": "string", "pattern": "^[A-Z]{3}$"},
             "note": {"type": "string", "description": "Anything else."},
             "ship_to": {"$ref": "#/$defs/OrderShipTo"},
-            "tags": {"type": "array", "items": {"type": "integer", "enum": [1, 5]}},
+            "tags": {
+                "type": "array",
+                "items": {"type": "integer", "enum": [1, 5]},
+                "description": 'Must meet {"uniqueItems": true}',
+            },
         },
         "required": ["sku"],
         "additionalProperties": False,

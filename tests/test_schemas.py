@@ -129,6 +129,7 @@ def test_what_the_grammar_cannot_hold_is_reported_and_checked_afterwards(
 ):
     schema = Schema(document)
     assert schema.warnings == (f"#: '{keyword}' is not enforced while the model writes",)
+    assert keyword == "oneOf" or f'"{keyword}"' in outline(schema.shape)
     assert can_write(schema, good)
     assert schema.problem(good) is None
     assert schema.problem(bad)

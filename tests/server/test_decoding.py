@@ -5,12 +5,14 @@ import math
 from decimal import Decimal
 from typing import Annotated, Literal
 
-import jsonschema
 import pydantic
 import pytest
+from llguidance import LLParserLimits
 from support.command import tool, wait_until
 from support.fake_engine import model_that_writes
 from support.server import HI, failure, request_bytes, serving, sse
+
+from oam.formats import steering
 
 WEATHER = tool("weather", properties={"city": {"type": "string"}})
 POEM = [{"role": "user", "content": "Do not call a tool. Write a poem about the sea."}]
@@ -258,24 +260,20 @@ def test_an_answer_that_breaks_an_unenforced_rule_is_never_a_success(serve):
         )
 
 
-def test_one_schema_that_the_decoder_cannot_take_does_not_sink_the_rest(serve, caplog):
-    huge = {
-        "properties": {
-            "text": {"type": "string", "pattern": "^(a|b)*a(a|b){3000}c{2000}$", "minLength": 9},
-            "id": {"const": "\ud7ff"},
-        }
-    }
-    tools = [{"function": {"name": "odd", "parameters": huge}}, WEATHER]
-    for name, arguments in (("weather", {"city": "Oslo"}), ("odd", {})):
-        with model_that_writes(
-            f"<tool_call>[{json.dumps({'name': name, 'arguments': arguments})}]</tool_call>"
-        ) as model:
+def test_one_schema_that_the_decoder_cannot_take_does_not_sink_the_rest(serve, caplog, monkeypatch):
+    # The real limit takes a schema far larger than a test should read.
+    monkeypatch.setattr(steering, "LIMITS", LLParserLimits(max_grammar_size=60))
+    wide = {"properties": {f"field_{n}": {"type": "integer"} for n in range(40)}}
+    tools = [{"function": {"name": "wide", "parameters": wide}}, WEATHER]
+    for name, arguments in (("weather", {"city": "Oslo"}), ("wide", {"field_3": 1})):
+        wish = json.dumps({"name": name, "arguments": arguments})
+        with model_that_writes(f"<tool_call>[{wish}]</tool_call>") as model:
             (call,) = choice_of(serve(model).chat(tools=tools))["message"]["tool_calls"]
-        assert call["function"] == {
-            "name": name,
-            "arguments": json.dumps(arguments, separators=(",", ":")),
-        }
-        jsonschema.validate(arguments, huge)
+        assert (call["function"]["name"], json.loads(call["function"]["arguments"])) == (
+            name,
+            arguments,
+        )
+    assert {record.args[0] for record in caplog.records} == {"wide"}
 
 
 def test_a_character_or_a_stop_string_may_span_tokens(serve):

@@ -1,5 +1,6 @@
 """Reading users' files, and writing ours so that a crash never leaves half of one."""
 
+import io
 import json
 import os
 import sys
@@ -13,6 +14,7 @@ from oam.core.json import JSON, loads
 
 MAX_INPUT_BYTES = 64 * 2**20
 STDIN = "-"
+_QUOTED_CHARS = 12
 
 
 def source_name(path: str | Path) -> str:
@@ -28,14 +30,19 @@ def parse_json(data: str | bytes, source: str) -> JSON:
     try:
         return loads(data)
     except ValueError as error:
-        raise OamError("invalid_input", f"{source}: not valid JSON: {error}") from None
+        problem = str(error)
+        if isinstance(error, json.JSONDecodeError):
+            found = error.doc[error.pos :].partition("\n")[0][:_QUOTED_CHARS]
+            problem += f", at {found!r}" if found else ", where the text ends"
+            problem = problem if error.doc.strip() else "it is empty"
+        raise OamError("invalid_input", f"{source}: not valid JSON: {problem}") from None
 
 
 def read_text(path: str | Path) -> str:
     """Read UTF-8 text, or UTF-16 with its byte-order mark; `-` is standard input."""
     data = _read(path)
     try:
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
         problem = f"byte {error.start} is not valid {error.encoding.upper()}"
         raise OamError(

@@ -10,6 +10,7 @@ import psutil
 from oam.core.settings import whole_number
 
 _FEW_CORES = 4
+_MEMORY_SHARE = 8
 
 
 def thread_count() -> int:
@@ -23,8 +24,11 @@ def thread_count() -> int:
     return min(allowed, max(psutil.cpu_count(logical=False) or logical, _FEW_CORES))
 
 
-def memory_bytes() -> int:
-    return min([psutil.virtual_memory().total, *_container_limit("memory.max")])
+def idle_prefix_bytes() -> int:
+    """The memory that prefixes may take once they have left the live context."""
+    if (given := whole_number("OAM_MEMORY_CACHE_MB", minimum=0)) is not None:
+        return given * 2**20
+    return min([psutil.virtual_memory().total, *_container_limit("memory.max")]) // _MEMORY_SHARE
 
 
 def _container_limit(name: str) -> list[int]:

@@ -12,7 +12,7 @@ from oam.engine.llama.library import build_identity
 from oam.engine.llama.metadata import string_list
 from oam.engine.llama.runner import LlamaRunner
 from oam.engine.llama.weights import Weights
-from oam.engine.machine import memory_bytes, thread_count
+from oam.engine.machine import idle_prefix_bytes, thread_count
 from oam.engine.pass_costs import remembered_costs
 from oam.engine.prefix_cache import PrefixCache
 from oam.engine.prefix_store import MemoryStore
@@ -24,8 +24,6 @@ from oam.models.local import LocalModel
 from oam.models.model import DEFAULT_CONTEXT_SIZE, ModelInfo
 
 SLOTS = 8
-_STORE_SHARE = 8
-"""Idle prefixes may take one part in this many of the machine's memory."""
 
 
 def describe(name: str, path: Path, context_size: int | None) -> ModelInfo:
@@ -48,14 +46,14 @@ def load(
 ) -> LocalModel:
     """`family` overrides the one that the model's template suggests."""
     weights = Weights(path)
-    runner = LlamaRunner(weights, SLOTS)
+    info = _info(name, weights, context_size)
+    runner = LlamaRunner(weights, SLOTS, info.context_size)
     try:
-        info = _info(name, weights, context_size)
         vocabulary = weights.vocabulary()
         writer = PromptWriter(weights.metadata("tokenizer.chat_template"), vocabulary, family)
         folder = model_folder(_identity(path))
         costs = remembered_costs(runner, folder / f"costs-{thread_count()}.json")
-        cache = PrefixCache(runner, MemoryStore(memory_bytes() // _STORE_SHARE), DiskStore(folder))
+        cache = PrefixCache(runner, MemoryStore(idle_prefix_bytes()), DiskStore(folder))
     except BaseException as error:
         runner.close()
         weights.close()

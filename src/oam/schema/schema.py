@@ -55,6 +55,9 @@ class Schema(Generic[T]):
             self.shape = shaper.build(document)
         except RecursionError:
             raise place.error("the schema's references are nested too deeply") from None
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            # The validator skips keywords of other drafts, whatever they hold; the shaper cannot.
+            raise place.error(f"a keyword from another draft is malformed ({error})") from None
         self.warnings = tuple(shaper.warnings)
         if self.warnings and _is_unsatisfiable(document):  # by a rule that the shape left out
             raise place.error("no value can satisfy this schema")

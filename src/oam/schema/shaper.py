@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from oam.core.json import JSON, JSONObject, Place, dumps
+from oam.core.json import JSON, JSONObject, Place, dumps, spaced
 from oam.schema.emptiness import are_exclusive, must_nest_for_ever
 from oam.schema.limits import FORMATS, decoder_objection, tightest
 from oam.schema.references import REFERENCE_KEYWORDS, Path, References, pointer
@@ -63,6 +63,7 @@ class Shaper:
         self._names: dict[object, str] = {}
         self._definitions: dict[str, JSONObject | None] = {}
         self._open: set[object] = set()
+        self._unenforced: dict[Path, JSONObject] = {}
         self._nodes = 0
         self._dead_end = place.error("no value can satisfy this schema")
 
@@ -90,7 +91,6 @@ class Shaper:
         if any(part.schema is False for part in flat):
             return None
         flat = [part for part in flat if part.schema is not True]
-        notes = _notes(flat)
         parts = [part for part in flat if not _CONSTRAINTS.isdisjoint(part.schema)]
 
         key = tuple((part.path, part.settled) for part in parts)
@@ -103,13 +103,13 @@ class Shaper:
             if shape is None and key not in self._names:
                 return None
             if key not in self._names and not (referred and _is_compound(shape or {})):
-                return (shape or {}) | notes
-            own = _notes(parts)
+                return (shape or {}) | self._notes(flat)
+            own = self._notes(parts)
             self._definitions[self._name(key, parts, referred)] = shape and shape | own
         name = self._names[key]
         if self._definitions.get(name, {}) is None:
             return None
-        own = _notes(parts)
+        own, notes = self._notes(parts), self._notes(flat)
         return {"$ref": DEFS + name} | {k: v for k, v in notes.items() if own.get(k, ...) != v}
 
     def _flatten(self, given: Sequence[_Part]) -> tuple[list[_Part], Path | None]:
@@ -134,7 +134,7 @@ class Shaper:
 
     def _name(self, key: object, parts: list[_Part], referred: Path | None) -> str:
         if key not in self._names:
-            wanted = referred[-1] if referred else _notes(parts).get("title", "Item")
+            wanted = referred[-1] if referred else self._notes(parts).get("title", "Item")
             name = stem = re.sub(r"\W", "", str(wanted), flags=re.ASCII) or "Item"
             if name in self._definitions:
                 name = f"{stem}_{len(self._definitions)}"
@@ -164,11 +164,11 @@ class Shaper:
         common = [*parts]
         common[index] = chooser._replace(settled=chooser.settled | {keyword})
         # The union as a whole carries the common notes; a branch keeps only its own.
-        shared = _notes(common)
+        shared = self._notes(common)
         shapes = []
         for branch in range(len(chooser.schema[keyword])):
             shape = self._shape([*common, chooser.child(keyword, branch)])
-            own = _notes([chooser.child(keyword, branch)])
+            own = self._notes([chooser.child(keyword, branch)])
             if shape is not None:
                 shapes.append({k: v for k, v in shape.items() if k not in shared} | own)
         if keyword == "oneOf" and not are_exclusive(shapes, {"$defs": self._definitions}):
@@ -340,6 +340,19 @@ class Shaper:
             "additionalProperties": False if others is None else others
         }
 
+    def _notes(self, parts: Sequence[_Part]) -> JSONObject:
+        """The outermost title, description and default. Unenforced rules are told to the model."""
+        schemas = [part.schema for part in reversed(parts) if isinstance(part.schema, dict)]
+        notes = {key: schema[key] for schema in schemas for key in NOTES if key in schema}
+        notes = {k: v for k, v in notes.items() if k == "default" or isinstance(v, str)}
+        if rules := {
+            k: v for part in parts for k, v in self._unenforced.get(part.path, {}).items()
+        }:
+            notes["description"] = (
+                f"{notes.get('description', '')} Must meet {spaced(rules)}".strip()
+            )
+        return notes
+
     def _warn_of(self, parts: list[_Part], *keywords: str) -> None:
         for part in parts:
             for keyword in keywords:
@@ -347,18 +360,16 @@ class Shaper:
                     self._warn(part, keyword)
 
     def _warn(self, part: _Part, keyword: str) -> None:
+        told = [keyword, "then", "else"] if keyword == "if" else [keyword] * (keyword != "oneOf")
+        self._unenforced.setdefault(part.path, {}).update(
+            {k: part.schema[k] for k in told if k in part.schema}
+        )
         where = pointer(part.path)
         self.warnings[f"{where}: '{keyword}' is not enforced while the model writes"] = None
 
     def _note_dead_end(self, parts: list[_Part], reason: str) -> None:
         place = self._place.at(*parts[0].path)
         self._dead_end = place.error(f"no value can satisfy this schema: {reason}")
-
-
-def _notes(parts: Sequence[_Part]) -> JSONObject:
-    """The outermost title, description and default."""
-    schemas = [part.schema for part in reversed(parts) if isinstance(part.schema, dict)]
-    return {key: schema[key] for schema in schemas for key in NOTES if key in schema}
 
 
 def _types(parts: list[_Part]) -> list[str] | None:

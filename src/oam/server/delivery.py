@@ -24,15 +24,16 @@ from oam.server.settings import KEEP_ALIVE_SECONDS, STALL_SECONDS
 
 logger = logging.getLogger("oam.server")
 CLIENT_LEFT = 499
-_QUICK_BYTES = 4096
+_QUICK_BYTES = 64 * 2**10
+_SLOW_KEYWORDS = (b'Of"', b'"$ref"', b'"pattern')
 _WARNING_CHARS = 1500
 
 Item = More | Choice | Reply | ApiError
 
 
 async def decoded(body: bytes, make_codec: Callable[[JSONObject], Codec]) -> Codec:
-    """Off the event loop, unless it is sure to be quick: a schema can take a while to check."""
-    if len(body) < _QUICK_BYTES and b'"tools"' not in body and b'"schema"' not in body:
+    """Off the event loop, unless it is sure to be quick: some schemas take a while to check."""
+    if len(body) < _QUICK_BYTES and not any(word in body for word in _SLOW_KEYWORDS):
         return make_codec(parse_body(body))
     return await asyncio.to_thread(lambda: make_codec(parse_body(body)))
 

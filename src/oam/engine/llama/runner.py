@@ -20,8 +20,9 @@ _WHOLE_CONTEXT = -1
 class LlamaRunner:
     """Starts small and grows on demand: zeroing a full window takes longer than a short turn."""
 
-    def __init__(self, weights: Weights, slots: int) -> None:
+    def __init__(self, weights: Weights, slots: int, window: int) -> None:
         self.slots = slots
+        self._window = window
         self.can_rewind = weights.can_rewind
         self._weights = weights
         self._threads = thread_count()
@@ -37,7 +38,7 @@ class LlamaRunner:
         if cells <= self._cells:
             return
         kept = self.save(_WHOLE_CONTEXT) if self._context else None
-        wanted = max(cells + _CELL_STEP, self._cells * 3 // 2)
+        wanted = max(cells + _CELL_STEP, min(self._cells * 3 // 2, self._window))
         self.close()
         self._open(-(-wanted // _CELL_STEP) * _CELL_STEP)
         if kept is not None and not self.restore(_WHOLE_CONTEXT, kept):

@@ -4,6 +4,7 @@ import time
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from oam import __version__
 from oam.core.calls import ToolCall
@@ -24,7 +25,7 @@ from oam.server.codecs.history import History
 from oam.server.codecs.toolbox import Toolbox, choice_options, model_name
 from oam.server.codecs.writing import data, logprobs_json, new_id
 from oam.server.errors import ApiError
-from oam.server.exchange import Chat, Choice, More, Reply
+from oam.server.exchange import Choice, More, Reply
 
 _FINISH_REASONS = {
     "calls": "tool_calls",
@@ -101,7 +102,12 @@ class ChatCodec:
             request.response_format, BODY.at("response_format"), inside="json_schema"
         )
         limit = "max_tokens" if request.max_completion_tokens is None else "max_completion_tokens"
-        options = request.options(
+        self.chat = request.chat(
+            history.instructions,
+            entries,
+            toolbox.tools,
+            toolbox.warnings,
+            schema,
             **self._choice(request.tool_choice, BODY.at("tool_choice")),
             parallel_tool_calls=request.parallel_tool_calls,
             max_tokens=token_limit(getattr(request, limit), limit),
@@ -113,18 +119,7 @@ class ChatCodec:
                 filter(None, [request.stop] if isinstance(request.stop, str) else request.stop)
             ),
         )
-        self.chat = Chat(
-            model=request.model,
-            instructions=history.instructions,
-            entries=entries,
-            tools=toolbox.tools,
-            options=options,
-            schema=schema,
-            choices=request.n,
-            stream=request.stream,
-            context=request.context(),
-            warnings=toolbox.all_warnings(schema),
-        )
+        self.chat = replace(self.chat, choices=request.n)
         self._sends_usage = parse(
             request.stream_options, _StreamOptions, BODY.at("stream_options")
         ).include_usage

@@ -1,16 +1,19 @@
 """Reading a request's fields: null means absent, and a fault names its place."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, TypeVar, get_args
 
 from msgspec import Meta, Struct
 
 from oam.agent.trimming import ContextPolicy, Strategy
 from oam.core.json import JSON, JSONObject, Place, json_path
+from oam.core.transcript import Entry
 from oam.core.turn import Options, Positive
 from oam.schema.schema import Schema
 from oam.schema.shape import ANY_OBJECT
 from oam.server.errors import ApiError, bad_field
-from oam.server.exchange import DEFAULT_MODEL
+from oam.server.exchange import DEFAULT_MODEL, Chat
+from oam.tools.tool import Tool
 
 T = TypeVar("T")
 BODY = Place("request")
@@ -42,10 +45,28 @@ class Common(Struct, kw_only=True):
     x_context_max_turns: Positive | None = None
     x_context_output_reserve: Positive | None = None
 
-    def options(self, **more: Any) -> Options:
-        return Options(temperature=self.temperature, top_p=self.top_p, **more)
+    def chat(
+        self,
+        instructions: str,
+        entries: list[Entry],
+        tools: tuple[Tool, ...],
+        warnings: Sequence[str],
+        schema: Schema[Any] | None,
+        **options: Any,
+    ) -> Chat:
+        return Chat(
+            model=self.model,
+            instructions=instructions,
+            entries=entries,
+            tools=tools,
+            options=Options(temperature=self.temperature, top_p=self.top_p, **options),
+            schema=schema,
+            stream=self.stream,
+            context=self._context(),
+            warnings=(*warnings, *(schema.warnings if schema else ())),
+        )
 
-    def context(self) -> ContextPolicy | None:
+    def _context(self) -> ContextPolicy | None:
         strategy, strategies = self.x_context_strategy, get_args(Strategy)
         if strategy is not None and strategy not in strategies:
             problem = f"{strategy!r} is not one of {', '.join(strategies)}"

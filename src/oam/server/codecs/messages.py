@@ -24,7 +24,7 @@ from oam.server.codecs.history import History
 from oam.server.codecs.toolbox import Toolbox, model_name
 from oam.server.codecs.writing import named_event, new_id
 from oam.server.errors import ApiError
-from oam.server.exchange import Chat, Choice, More, Reply
+from oam.server.exchange import Choice, More, Reply
 
 _STOP_REASONS = {
     "end": "end_turn",
@@ -104,22 +104,16 @@ class MessagesCodec:
             request.output_config.get("format"), BODY.at("output_config", "format")
         )
         schema = schema or answer_schema(request.output_format, BODY.at("output_format"))
-        options = request.options(
+        self.chat = request.chat(
+            history.instructions,
+            entries,
+            toolbox.tools,
+            toolbox.warnings,
+            schema,
             **self._choice(request.tool_choice, BODY.at("tool_choice")),
             max_tokens=token_limit(request.max_tokens, "max_tokens"),
             top_k=request.top_k or None,
             stop=tuple(filter(None, request.stop_sequences)),
-        )
-        self.chat = Chat(
-            model=request.model,
-            instructions=history.instructions,
-            entries=entries,
-            tools=toolbox.tools,
-            options=options,
-            schema=schema,
-            stream=request.stream,
-            context=request.context(),
-            warnings=toolbox.all_warnings(schema),
         )
         self._head = {
             "id": new_id("msg_"),

@@ -5,6 +5,7 @@ import time
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from oam.agent.trimming import ContextPolicy
 from oam.core.calls import ToolCall
@@ -16,7 +17,7 @@ from oam.server.codecs.responses_input import read_items, read_tools
 from oam.server.codecs.toolbox import Toolbox, choice_options
 from oam.server.codecs.writing import logprobs_json, named_event, new_id
 from oam.server.errors import ApiError
-from oam.server.exchange import Chat, Choice, More, Reply
+from oam.server.exchange import Choice, More, Reply
 
 _CUT_OFF = ("max_tokens", "window")
 
@@ -61,24 +62,19 @@ class ResponsesCodec:
         self._custom = read_tools(request.tools, BODY.at("tools"), toolbox)
         schema = answer_schema(request.text.get("format"), BODY.at("text", "format"))
         wants_scores = "message.output_text.logprobs" in request.include
-        options = request.options(
+        self.chat = request.chat(
+            history.instructions,
+            entries,
+            toolbox.tools,
+            toolbox.warnings,
+            schema,
             **self._choice(request.tool_choice, BODY.at("tool_choice")),
             parallel_tool_calls=request.parallel_tool_calls,
             max_tokens=token_limit(request.max_output_tokens, "max_output_tokens"),
             top_logprobs=request.top_logprobs if wants_scores else None,
         )
-        self.chat = Chat(
-            model=request.model,
-            instructions=history.instructions,
-            entries=entries,
-            tools=toolbox.tools,
-            options=options,
-            schema=schema,
-            stream=request.stream,
-            context=request.context()
-            or (ContextPolicy() if request.truncation == "auto" else None),
-            warnings=toolbox.all_warnings(schema),
-        )
+        if request.truncation == "auto" and not self.chat.context:
+            self.chat = replace(self.chat, context=ContextPolicy())
         echoed = ("model", "instructions", "max_output_tokens", "temperature", "top_p", "tools")
         echoed_too = ("tool_choice", "parallel_tool_calls", "truncation", "metadata")
         self._response: JSONObject = {

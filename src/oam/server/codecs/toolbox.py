@@ -1,16 +1,18 @@
 """A request's tools, under names that the model can use, and the choice among them."""
 
+import functools
 import hashlib
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from oam.core.json import JSON, Place
+from oam.core.json import JSON, Place, dumps, loads
 from oam.schema.schema import Schema
 from oam.server.codecs.fields import fault
 from oam.tools.tool import MAX_NAME_CHARS, RESPOND_DIRECTLY, Tool, arguments_schema
 
 MAX_TOOLS = 1024
+_REMEMBERED_CHARS = 16_000
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,256}")
 
 
@@ -20,6 +22,21 @@ def model_name(name: str, namespace: str | None = None) -> str:
     if len(name) <= MAX_NAME_CHARS and name != RESPOND_DIRECTLY:
         return name
     return f"{name[9 - MAX_NAME_CHARS :]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def _checked(parameters: JSON, place: Place) -> Schema[Any]:
+    """A client sends the same tools with every request, so the small ones are remembered."""
+    text = dumps(parameters)
+    return (
+        _remembered(text, place)
+        if len(text) <= _REMEMBERED_CHARS
+        else arguments_schema(parameters, place)
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _remembered(text: str, place: Place) -> Schema[Any]:
+    return arguments_schema(loads(text), place)
 
 
 class Toolbox:
@@ -51,7 +68,7 @@ class Toolbox:
             raise fault("invalid_value", place.at("name"), f"duplicate tool name {name!r}")
         if len(self._tools) == MAX_TOOLS:
             raise fault("invalid_value", place, f"there are more than {MAX_TOOLS} tools")
-        schema = arguments_schema(parameters, place.at(key)._replace(code="invalid_schema"))
+        schema = _checked(parameters, place.at(key)._replace(code="invalid_schema"))
         self._tools[own] = Tool(own, description, schema)
         self._client_names[own] = name, namespace
         self.warnings += [f"{name}: {warning}" for warning in schema.warnings]
@@ -74,9 +91,6 @@ class Toolbox:
         if len(matches) != 1:
             raise fault("unknown_tool", place, f"{name!r} is not one of the request's tools")
         return matches[0]
-
-    def all_warnings(self, schema: Schema[Any] | None) -> tuple[str, ...]:
-        return (*self.warnings, *(schema.warnings if schema else ()))
 
 
 def choice_options(mode: JSON, place: Place, names: Sequence[str] | None = None) -> dict[str, Any]:
