@@ -135,3 +135,8 @@ def test_a_fact_is_a_whole_number_in_an_answer_without_markup():
 
 def test_our_own_cases_load():
     assert len(load_cases(str(Path(__file__).parents[1] / "benchmarks/turns.jsonl"))) >= 120
+
+
+def test_a_decimal_fact_may_gain_zeros():
+    case = Case(messages=HI, facts=["76.4"])
+    assert [not fault(case, [], text) for text in ("76.40.", "76.45")] == [True, False]

@@ -6,6 +6,7 @@ from support.downloads import llama_cpp_models
 from support.fake_engine import model_that_writes
 
 from oam import Agent, OamError, Paused, Text, Tool
+from oam.formats.template import CHATML
 
 CALL = '{"name": "gate", "arguments": {"side": "north"}}'
 TAGGED = f"<tool_call>[{CALL}]</tool_call>"
@@ -123,3 +124,23 @@ def test_llama_tells_a_call_from_an_answer_that_starts_like_one():
 @pytest.mark.parametrize("template", [None, "Qwen-Qwen2.5-7B-Instruct"])
 def test_thinking_cannot_be_written(template):
     assert "<think>" not in outcome_of("<think>Hmm</think>Yes.", "Yes.", template=template).text
+
+
+def test_the_push_to_go_on_is_only_for_a_tool_that_the_prompt_names():
+    def lamp():
+        return "lit"
+
+    def cancel_order():
+        raise AssertionError("nobody asked")
+
+    def wish(name):
+        return f'<tool_call>[{{"name": "{name}", "arguments": {{}}}}]</tool_call>'
+
+    template = "{# named SmolLM #}" + CHATML
+    tools = [gate, lamp, cancel_order]
+    with model_that_writes(
+        wish("cancel_order"), wish("lamp"), TAGGED, "Done.", template=template
+    ) as model:
+        agent = Agent(tools=tools, model=model, tool_choice="gate", max_tool_rounds=2)
+        outcome = agent.respond_sync("Open the gate, light the lamp, and keep order.")
+    assert [record.call.name for record in outcome.tool_calls] == ["gate", "lamp"]

@@ -33,7 +33,8 @@ def _states(text: str, fact: str) -> bool:
     """A number must stand alone: 4 is not in 14, nor in 4.5."""
     before = r"(?<!\d)(?<!\d[.,])" if fact[:1].isdigit() else ""
     after = r"(?!\d|[.,]\d*[1-9])" if fact[-1:].isdigit() else ""
-    return bool(re.search(before + re.escape(fact) + after, text, re.IGNORECASE))
+    zeros = "0*" if re.search(r"\d\.\d+$", fact) else ""
+    return bool(re.search(before + re.escape(fact) + zeros + after, text, re.IGNORECASE))
 
 
 def _calls_fault(case: Case, calls: Sequence[ToolCall]) -> str | None:

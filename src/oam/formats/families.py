@@ -8,9 +8,7 @@ _EACH_IN_TAGS = CallSyntax(
     opens="<tool_call>\n", closes="\n</tool_call>", separator="\n</tool_call>\n<tool_call>\n"
 )
 _ARRAY_IN_TAGS = CallSyntax(opens="<tool_call>[", closes="]</tool_call>", separator=", ")
-_EXAMPLE = (
-    '<tool_call>[{{"name": "function_name", "arguments": {{"parameter": "value"}}}}]</tool_call>'
-)
+_EXAMPLE = '<tool_call>[{"name": "function_name", "arguments": {"parameter": "value"}}]</tool_call>'
 _TAGGED_JSON = ("<tool_call>", "<tool_response>", "<tools>", "arguments")
 _XML_CALLS = ("<function=", "<arg_key>")
 
@@ -21,16 +19,18 @@ SMOLLM2 = Family(
     syntax=_ARRAY_IN_TAGS,
     wording=Wording(
         list_tools=signatures,
-        tools=(
+        lead=(
             "You are a helpful assistant who chats with the user. Answer greetings and general"
             " questions in words. Only when a request needs one of your functions, reply with "
             + _EXAMPLE
-            + "\n\nFunctions:\n<tools>\n{tools}\n</tools>"
         ),
+        tools="Functions:\n<tools>\n{tools}\n</tools>",
         result="<tool_response>{text}</tool_response>",
         after_results="Using the information above, answer my request in words.",
     ),
-    leanings=Leanings(auto=1, explicit=3.5, after_results=-3, unfinished=6),
+    leanings=Leanings(
+        auto=1, explicit=3.5, instructed=-0.6, after_talk=4.5, after_results=-3, unfinished=6
+    ),
     prose_sampling=Sampling(temperature=0.2, top_p=0.9),
 )
 
@@ -62,13 +62,13 @@ GENERIC = Family(
     syntax=_ARRAY_IN_TAGS,
     wording=Wording(
         list_tools=signatures,
-        tools=(
+        lead=(
             "You have tools. To use one or more of them, reply with nothing but\n"
             + _EXAMPLE
             + "\nand you will be told the results. When no tool is needed, reply in plain words."
-            " A parameter marked ? may be left out.\n\n"
-            "Tools:\n{tools}"
+            " A parameter marked ? may be left out."
         ),
+        tools="Tools:\n{tools}",
         result="{name} returned: {text}",
         after_results="Use this to answer my request. Call a tool only if something is missing.",
     ),

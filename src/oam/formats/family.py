@@ -27,8 +27,10 @@ class Wording(Struct, frozen=True, kw_only=True):
     """Our own words, for a model whose template does not present tools itself."""
 
     list_tools: Callable[[Sequence[Tool]], str]
+    lead: str
+    """The start of the system message. The user's instructions follow it, and then `tools`."""
     tools: str
-    """The start of the system message; holds `{tools}`."""
+    """Holds `{tools}`."""
     result: str
     """Holds `{name}` and `{text}`."""
     after_results: str
@@ -39,6 +41,10 @@ class Leanings(Struct, frozen=True):
 
     auto: float = 0
     explicit: float = 3
+    instructed: float = 0
+    """Added to those two when there are instructions."""
+    after_talk: float = 0
+    """Added to them when earlier turns hold answers and no call: the model follows suit."""
     after_results: float = 0
     unfinished: float = 0
     """In place of `after_results`, while the request names a tool that has not been called."""

@@ -48,8 +48,10 @@ class PromptWriter:
         wording, shield = self.family.wording, self._vocabulary.shield
         system = [shield(step.instructions)]
         if wording and step.tools:
-            # Fixed text comes first, where it stays cached.
-            system.insert(0, wording.tools.format(tools=shield(wording.list_tools(step.tools))))
+            # Fixed text comes first, where it stays cached. A persona that came last would talk
+            # instead of calling.
+            listing = wording.tools.format(tools=shield(wording.list_tools(step.tools)))
+            system = [wording.lead, *system, listing]
         messages = [*self._conversation(step)]
         if text := "\n\n".join(filter(None, system)):
             messages.insert(0, _message("system" if self._has_system_role else "user", text))

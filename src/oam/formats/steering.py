@@ -7,7 +7,7 @@ import re
 from llguidance import LLMatcher
 from msgspec.structs import replace
 
-from oam.core.transcript import Output, Prompt, current_turn
+from oam.core.transcript import Answer, Calls, Output, Prompt, current_turn
 from oam.engine.constraint import LIMITS
 from oam.engine.request import Branch
 from oam.engine.vocabulary import Vocabulary
@@ -66,10 +66,13 @@ class Steering:
         leanings = self._family.leanings
         if step.mode == "allowed" and _results(step):
             bias = leanings.unfinished if _asked_for_but_uncalled(step) else leanings.after_results
-        elif step.mode == "allowed":
-            bias = leanings.auto
+        elif step.mode == "allowed" or step.may_decline:
+            kinds = {type(entry) for entry in step.entries}
+            bias = leanings.explicit if step.may_decline else leanings.auto
+            bias += leanings.instructed * bool(step.instructions)
+            bias += leanings.after_talk * (Answer in kinds and Calls not in kinds)
         else:
-            bias = leanings.explicit if step.may_decline else 0
+            bias = 0
         return dict.fromkeys(self._openers, bias) if bias else {}
 
 
