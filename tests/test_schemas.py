@@ -69,6 +69,8 @@ def can_write(schema, value):
             [{"a": 1, "b": "x"}],
             [{"b": "x"}],
         ),
+        ({"enum": [[1], ["a"]], "items": STRING}, [["a"]], [[1]]),
+        ({"minimum": 1, "allOf": [{"anyOf": [INTEGER, STRING]}]}, [1, "a"], [0, None]),
         ({"allOf": [{"type": "number"}, {"type": "integer", "maximum": 3}]}, [3], [2.5, 4]),
         (
             {

@@ -116,9 +116,11 @@ class Shaper:
         """Follow `$ref` and `allOf`. Also returns the first path that a reference led to."""
         flat: dict[Path, _Part] = {}
         referred = None
+        known = {part.path: part for part in given}
         waiting = list(reversed(given))
         while waiting:
             part = waiting.pop()
+            part = known.get(part.path, part)  # reached again, it keeps the branches chosen for it
             if part.path in flat:
                 continue
             flat[part.path] = part
@@ -177,10 +179,17 @@ class Shaper:
 
     def _enumeration(self, parts: list[_Part]) -> JSONObject | None:
         first = next(p.schema for p in parts if "enum" in p.schema or "const" in p.schema)
-        plain = {"type", "enum", "const", *_TYPE_KEYWORDS["string"], *_TYPE_KEYWORDS["number"]}
-        rules = {"allOf": [{k: v for k, v in p.schema.items() if k in plain} for p in parts]}
         listed = [first["const"]] if "const" in first else first["enum"]
-        values = self._passing(rules, listed)
+        plain = {"type", "enum", "const", *_TYPE_KEYWORDS["string"], *_TYPE_KEYWORDS["number"]}
+        nested = (*_TYPE_KEYWORDS["object"], *_TYPE_KEYWORDS["array"], "additionalItems")
+        rules = [{k: v for k, v in part.schema.items() if k in plain} for part in parts]
+        for part in parts if any(isinstance(value, dict | list) for value in listed) else ():
+            inner = {key: part.schema[key] for key in nested if key in part.schema}
+            if any(f'"{keyword}"' in dumps(inner) for keyword in REFERENCE_KEYWORDS):
+                self._warn_of([part], *nested)  # apart from their document, they lead nowhere
+            else:
+                rules.append(inner)
+        values = self._passing({"allOf": rules}, listed)
         if not values:
             self._note_dead_end(parts, "none of its listed values meets its other rules")
             return None
