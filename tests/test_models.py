@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from support.command import finish
+from support.command import finish, on_a_terminal
 from support.hub import Hub, tiny_llama
 from support.noise import noise_model
 
@@ -60,6 +60,11 @@ def test_the_default_moves_past_a_refusal_and_then_needs_no_network(oam, hub):
     assert oam("models", "list").stdout.split()[::3] == [fallback, "(system)"]
     assert oam("models", "remove", fallback).exit_code == 0
     assert (listed(oam), oam("models", "remove", fallback).exit_code) == ([], 2)
+
+
+def test_a_terminal_shows_progress_bars(oam, hub):
+    exit_code, screen = on_a_terminal(oam, b"", "models", "pull", TINY)
+    assert (exit_code, "model.safetensors:" in screen, "Converting:" in screen) == (0, True, True)
 
 
 def test_a_failing_hub_is_an_error_and_not_a_refusal(oam, hub):

@@ -1,13 +1,10 @@
 """Signals, closed pipes and a real terminal."""
 
 import json
-import os
-import pty
 import signal
-from contextlib import suppress
 
 import pytest
-from support.command import calls, finish, is_gone, tool, wait_until
+from support.command import calls, finish, is_gone, on_a_terminal, tool, wait_until
 
 SLOW = json.dumps(tool("slow", "sleep 600 & echo $! > pid.part; mv pid.part pid; wait"))
 
@@ -37,20 +34,6 @@ def test_a_closed_pipe_ends_the_turn_and_its_tools_quietly(oam):
         oam.write("closed", "")
         assert (process.wait(60), process.stderr.read()) == (141, b"")
     wait_until(lambda: is_gone(oam.read("pid")))
-
-
-def on_a_terminal(oam, typed, *arguments, script):
-    ours, theirs = pty.openpty()
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    with oam.start(*arguments, script=script, **streams) as process:
-        os.close(theirs)
-        os.write(ours, typed)
-        screen = b""
-        with suppress(OSError):  # how Linux says that the other side has closed
-            while chunk := os.read(ours, 4096):
-                screen += chunk
-        os.close(ours)
-        return process.wait(60), screen.decode()
 
 
 def test_ask_tools_takes_text_files_and_errors(oam):

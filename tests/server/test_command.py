@@ -7,8 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
-from support.command import calls, finish, tool, wait_until
-from support.server import failure, serving_command
+from support.command import calls, finish, is_gone, tool, wait_until
+from support.server import failure, request_bytes, serving_command
+
+
+def is_refusing(server):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", server.port)) != 0
 
 
 def test_flags_reach_the_server_and_only_a_made_up_token_is_printed(oam):
@@ -49,15 +54,23 @@ def test_a_signal_lets_what_is_running_finish(oam, number):
         running = pool.submit(server.chat)
         wait_until(lambda: server.health()["active_requests"] == 1)
         server.process.send_signal(number)
-
-        def is_refused():
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", server.port)) != 0
-
-        wait_until(is_refused)
+        wait_until(lambda: is_refusing(server))
         oam.write("open", "")
         assert running.result().json()["choices"][0]["message"]["content"] == "through"
         assert server.process.wait(60) == 0
+
+
+def test_a_second_ctrl_c_ends_what_is_running(oam):
+    oam.write("tools.json", [tool("slow", "echo $$ > pid.part; mv pid.part pid; exec sleep 600")])
+    with (
+        serving_command(oam, "--tools", "tools.json", script=[calls("slow")]) as server,
+        server.connect(request_bytes()),
+    ):
+        wait_until((oam.folder / "pid").exists)
+        server.process.send_signal(signal.SIGINT)
+        wait_until(lambda: is_refusing(server))
+        server.process.send_signal(signal.SIGINT)
+        assert (server.process.wait(30), is_gone(oam.read("pid"))) == (0, True)
 
 
 def test_a_unix_socket_is_private_and_the_only_listener(oam, monkeypatch):

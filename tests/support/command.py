@@ -2,9 +2,12 @@
 
 import json
 import os
+import pty
 import subprocess
 import sys
+import termios
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,6 +74,21 @@ def finish(process, stdin=b""):
     run = Run(process.returncode, (out or b"").decode(), (err or b"").decode())
     assert "Traceback" not in run.stderr, run.stderr
     return run
+
+
+def on_a_terminal(oam, typed, *arguments, script=None):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 100))
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    with oam.start(*arguments, script=script, **streams) as process:
+        os.close(theirs)
+        os.write(ours, typed)
+        screen = b""
+        with suppress(OSError):  # how Linux says that the other side has closed
+            while chunk := os.read(ours, 4096):
+                screen += chunk
+        os.close(ours)
+        return process.wait(60), screen.decode()
 
 
 def tool(name, command=None, properties=None, **options):

@@ -1,5 +1,6 @@
 """Runs the server until it is told to stop."""
 
+import asyncio
 import signal
 import socket
 from collections.abc import Callable
@@ -53,8 +54,14 @@ class Server(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         # Unlike uvicorn's own, this does not raise the signal again: a clean stop exits 0.
-        self.force_exit = self.should_exit and sig == signal.SIGINT
+        if self.should_exit and sig == signal.SIGINT and self.server_state.connections:
+            asyncio.get_running_loop().call_soon_threadsafe(self._hang_up)
         self.should_exit = True
+
+    def _hang_up(self) -> None:
+        """Each request then ends as if its client had left, tools and all."""
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
 
 async def _warm(model: Model, settings: Settings) -> None:

@@ -1,4 +1,4 @@
-"""Downloads from Hugging Face. The only code in `oam` that uses the network."""
+"""Downloads from Hugging Face."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
