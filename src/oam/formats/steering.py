@@ -5,7 +5,6 @@ import logging
 import re
 
 from llguidance import LLMatcher
-from msgspec.structs import replace
 
 from oam.core.transcript import Answer, Calls, Output, Prompt, current_turn
 from oam.engine.constraint import LIMITS
@@ -36,25 +35,27 @@ class Steering:
             self._openers = set() if first is None else {first}
 
     def calls(self, step: Step) -> Branch:
-        syntax, tools = self._family.syntax, [*map(_decodable, step.enabled)]
-        return Branch(CALLS, grammar.calls_grammar(tools, syntax, step.max_calls, self._vocabulary))
+        return self._calls([*map(_decodable, step.enabled)], step.max_calls)
+
+    def _calls(self, tools: list[Tool], max_calls: int) -> Branch:
+        syntax = self._family.syntax
+        return Branch(CALLS, grammar.calls_grammar(tools, syntax, max_calls, self._vocabulary))
 
     def branches(self, step: Step) -> list[Branch]:
         if step.mode == "required" and not step.may_decline:
             return [self.calls(step)]
         may_call = step.mode != "disallowed"
+        enabled = step.enabled
         if self._family.leanings.unfinished > 0 and (waiting := _asked_for_but_uncalled(step)):
             # The push is for those tools alone. Repeating a call remains as the way to say "done".
             called = {entry.name for entry in _results(step)}
-            step = replace(
-                step, enabled=[t for t in step.enabled if t in waiting or t.name in called]
-            )
-        branches = [self.calls(step)] if may_call else []
+            enabled = [tool for tool in enabled if tool in waiting or tool.name in called]
+        tools = [*map(_decodable, enabled)]
+        branches = [self._calls(tools, step.max_calls)] if may_call else []
         if step.schema and not step.may_decline:
             return [*branches, Branch(ANSWER, grammar.answer_grammar(step.schema.shape))]
         if may_call:
-            bare = grammar.bare_calls_grammar([*map(_decodable, step.enabled)], step.max_calls)
-            branches.append(Branch(CALLS, bare))
+            branches.append(Branch(CALLS, grammar.bare_calls_grammar(tools, step.max_calls)))
         then = self.call_token if may_call else None
         wary = not may_call or bool(_results(step))
         prose = grammar.prose_grammar(step.tools, self._family.syntax, wary=wary, then=then)
