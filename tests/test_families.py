@@ -4,7 +4,7 @@ import jsonschema
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.downloads import llama_cpp_models
+from support.downloads import llama_cpp_file
 from support.fake_engine import vocabulary as toy_vocabulary
 from support.noise import MODELS, noise_model
 
@@ -155,7 +155,7 @@ CHAT_TEMPLATES = [
 
 
 def writer_for(template):
-    return PromptWriter((llama_cpp_models() / f"{template}.jinja").read_text(), toy_vocabulary())
+    return PromptWriter(llama_cpp_file(f"{template}.jinja").read_text(), toy_vocabulary())
 
 
 @pytest.mark.parametrize("template", CHAT_TEMPLATES)

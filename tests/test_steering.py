@@ -2,7 +2,7 @@
 
 import pytest
 from support.command import tool
-from support.downloads import llama_cpp_models
+from support.downloads import llama_cpp_file
 from support.fake_engine import model_that_writes
 
 from oam import Agent, OamError, Paused, Text, Tool
@@ -19,7 +19,7 @@ def gate(side: str):
 
 
 def outcome_of(*texts, tools=(GATE,), template=None, schema=None, **options):
-    source = template and (llama_cpp_models() / f"{template}.jinja").read_text()
+    source = template and llama_cpp_file(f"{template}.jinja").read_text()
     with model_that_writes(
         *texts, template=source, call_tokens="Qwen" in (template or "")
     ) as model:

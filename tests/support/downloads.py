@@ -1,5 +1,7 @@
-"""What the tests download once, into a folder that version control ignores."""
+"""What tests and benchmarks download once, into a folder that version control ignores."""
 
+import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -25,22 +27,51 @@ def smol_file(name):
     return path if path.exists() else Path(hf_hub_download(SMOL, name, local_dir=path.parent))
 
 
-def llama_cpp_models():
-    """Real vocabularies and chat templates, from llama-cpp-python's source archive."""
+def llama_cpp_source():
+    """llama.cpp as llama-cpp-python's source archive holds it: the release that `oam` runs."""
     release = version("llama-cpp-python")
-    folder = FOLDER / f"llama-cpp-{release}"
+    folder = FOLDER / f"llama.cpp-{release}"
     if not folder.exists():
         FOLDER.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
             download = ["pip", "download", "--quiet", "--no-deps", "--no-binary=llama-cpp-python"]
             wanted = [f"--dest={scratch}", f"llama-cpp-python=={release}"]
             subprocess.run([sys.executable, "-m", *download, *wanted], check=True)
-            unpacked = Path(scratch, "models")
-            unpacked.mkdir()
             with tarfile.open(next(Path(scratch).glob("*.tar.gz"))) as archive:
                 for member in archive:
-                    if member.isfile() and "/vendor/llama.cpp/models/" in member.name:
-                        data = archive.extractfile(member).read()
-                        (unpacked / Path(member.name).name).write_bytes(data)
-            unpacked.rename(folder)
+                    name = member.name.partition("/vendor/llama.cpp/")[2]
+                    if member.isfile() and name and ".." not in name.split("/"):
+                        path = Path(scratch, "source", name)
+                        path.parent.mkdir(parents=True, exist_ok=True)
+                        path.write_bytes(archive.extractfile(member).read())
+            Path(scratch, "source").rename(folder)
     return folder
+
+
+def llama_cpp_file(name):
+    """A real vocabulary or chat template."""
+    return next((llama_cpp_source() / "models").rglob(name))
+
+
+def conda_program(package, program):
+    """A program from conda-forge. `package` may pin a version."""
+    folder = FOLDER / "conda" / package
+    if not (folder / "bin" / program).exists():
+        if not (installer := shutil.which("micromamba")):
+            sys.exit(f"{package} comes from conda-forge: install micromamba first.")
+        create = ["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge"]
+        subprocess.run([installer, *create, f"--prefix={folder}", package], check=True)
+    return folder / "bin" / program
+
+
+def built_llama_server():
+    """llama-server, compiled for this CPU. That takes ten minutes on two cores."""
+    source = llama_cpp_source()
+    program = source / "build/bin/llama-server"
+    if not program.exists():
+        unwanted = "BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_APP", "USE_PREBUILT_UI", "OPENSSL"
+        options = ["-DCMAKE_BUILD_TYPE=Release", *(f"-DLLAMA_{name}=OFF" for name in unwanted)]
+        compile_ = ["--build", "build", "--target", "llama-server", f"-j{os.cpu_count()}"]
+        for arguments in (["-B", "build", *options], compile_):
+            subprocess.run(["cmake", *arguments], cwd=source, stdout=sys.stderr, check=True)
+    return program

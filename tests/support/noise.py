@@ -6,7 +6,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-from support.downloads import FOLDER, llama_cpp_models
+from support.downloads import FOLDER, llama_cpp_file
 
 WIDTH, HEADS = 32, 2
 QWEN_MARKERS = [
@@ -39,7 +39,7 @@ def noise_model(name):
 def _write(path, name):
     architecture, vocabulary, template = MODELS[name]
     writer = gguf.GGUFWriter(path, architecture)
-    fields = gguf.GGUFReader(llama_cpp_models() / f"ggml-vocab-{vocabulary}.gguf").fields
+    fields = gguf.GGUFReader(llama_cpp_file(f"ggml-vocab-{vocabulary}.gguf")).fields
     tokenizer = {key: field.contents() for key, field in fields.items() if "tokenizer.ggml" in key}
     tokens, types = tokenizer["tokenizer.ggml.tokens"], tokenizer["tokenizer.ggml.token_type"]
     if name == "qwen3":  # Qwen2.5 is left without them, so that markers as plain text are tried too
@@ -48,7 +48,7 @@ def _write(path, name):
             tokens[index], types[index] = marker, gguf.TokenType.USER_DEFINED.value
     for key, value in tokenizer.items():
         writer.add_key_value(key, value, *fields[key].types)
-    writer.add_chat_template((llama_cpp_models() / f"{template}.jinja").read_text())
+    writer.add_chat_template(llama_cpp_file(f"{template}.jinja").read_text())
     writer.add_context_length(8192)
     writer.add_embedding_length(WIDTH)
     writer.add_block_count(1)
