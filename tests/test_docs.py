@@ -45,7 +45,7 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
             path = page.parent / target if target else page
-            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", path.read_text(errors="replace"), re.MULTILINE)
             assert anchor in [
                 "",
                 *(re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings),

@@ -154,11 +154,11 @@ def test_bad_flags_are_usage_errors(oam, arguments, mention):
     assert mention in run.error["message"]
 
 
-def test_an_image_is_refused_before_any_model_is_fetched(oam):
+def test_a_damaged_image_is_refused_before_any_model_is_fetched(oam):
     oam.write("photo.png", b"\x89PNG")
     run = oam("respond", "--image", "photo.png", "--model", "no such model", "What is it?")
     assert run.exit_code == 2
-    assert "photo.png: the model cannot see images" in run.stderr
+    assert "photo.png: it is not an image" in run.stderr
 
 
 def test_verbose_shows_steps_calls_and_usage_on_stderr(oam):

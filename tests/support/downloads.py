@@ -15,6 +15,7 @@ from support.command import PROGRAM
 
 FOLDER = Path(__file__).parents[2] / ".cache"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+APPLE_HASH = "e1801d68ae0517f8524c31723b1dc1a662bf9d06b7a9cc765c9dddb77e647980"
 
 
 def smol_path():
@@ -75,3 +76,30 @@ def built_llama_server():
         for arguments in (["-B", "build", *options], compile_):
             subprocess.run(["cmake", *arguments], cwd=source, stdout=sys.stderr, check=True)
     return program
+
+
+def apple_sdk():
+    """A folder for `sys.path`: Apple's Python layer, unchanged, over our stand-in for Swift."""
+    folder = FOLDER / "apple-fm-sdk-0.2.1"
+    if not folder.exists():
+        FOLDER.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
+            Path(scratch, "pin.txt").write_text(f"apple-fm-sdk==0.2.1 --hash=sha256:{APPLE_HASH}")
+            download = ["pip", "download", "--no-deps", "--no-build-isolation", "--no-clean"]
+            # Without Swift this fails, but only after it has unpacked the source.
+            fetched = subprocess.run(
+                [sys.executable, "-m", *download, "--requirement=pin.txt"],
+                cwd=scratch,
+                env=os.environ | {"TMPDIR": scratch},
+                capture_output=True,
+            )
+            sources = list(Path(scratch).glob("pip-download-*/*/src"))
+            assert sources, fetched.stderr.decode()
+            (record := sources[0] / "apple_fm_sdk-0.2.1.dist-info").mkdir()
+            shutil.copy(sources[0].parent / "PKG-INFO", record / "METADATA")
+            sources[0].rename(folder)
+    shutil.copy(
+        Path(__file__).with_name("apple_native.py"), folder / "apple_fm_sdk/_ctypes_bindings.py"
+    )
+    shutil.copy(Path(__file__).with_name("apple_rules.py"), folder / "apple_fm_sdk/_rules.py")
+    return folder

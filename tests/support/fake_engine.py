@@ -14,6 +14,7 @@ from oam.engine.request import Techniques
 from oam.engine.runner import BATCH_TOKENS, MAX_ROWS
 from oam.engine.vocabulary import Vocabulary
 from oam.formats.prompt import PromptWriter
+from oam.formats.steering import Steering
 from oam.models.local import LocalModel
 from oam.models.model import ModelInfo
 
@@ -46,7 +47,7 @@ def copying(tokens, width):
     return logits
 
 
-def intending(words, *texts):
+def intending(words, *texts, gap=10):
     """A model that writes the first of `texts` that it is allowed to, and then ends."""
     goals = [[*words.encode_prompt(text), END] for text in texts]
     header = b"<|im_start|>assistant\n"
@@ -60,7 +61,7 @@ def intending(words, *texts):
             if rest.startswith(written):
                 for token, piece in enumerate(words.pieces):
                     if rest[len(written) :].startswith(piece):
-                        row[token] = 60 - 10 * rank + len(piece) / 100
+                        row[token] = 60 - gap * rank + len(piece) / 100
         return row
 
     return logits
@@ -124,11 +125,11 @@ def fake_engine(runner, words, *, fast=True, capacity=8192, memory_bytes=10**6, 
 
 
 @contextmanager
-def model_that_writes(*texts, template=None, call_tokens=False):
+def model_that_writes(*texts, template=None, call_tokens=False, readout=None, gap=10):
     words = vocabulary(call_tokens=call_tokens)
-    runner = FakeRunner(len(words.pieces), intending(words, *texts))
+    runner = FakeRunner(len(words.pieces), intending(words, *texts, gap=gap))
     with fake_engine(runner, words) as engine:
         writer = PromptWriter(template, words)
-        yield LocalModel(
-            ModelInfo("fake", 8192, controls_decoding=True), engine, words, writer, lambda: None
-        )
+        info = ModelInfo("fake", 8192, controls_decoding=True)
+        steering = Steering(writer.family, words, readout)
+        yield LocalModel(info, engine, words, writer, steering, lambda: None)

@@ -9,11 +9,12 @@ from typing import Any, TypeVar, Unpack, overload
 
 from oam.agent.blocking import Stream
 from oam.agent.loop import TurnLoop
-from oam.agent.options import OptionChanges, changed
+from oam.agent.options import OptionChanges, TurnChanges, changed
 from oam.agent.policy import checked_choice
 from oam.core.calls import ToolOutput
 from oam.core.errors import OamError
 from oam.core.events import Completed, Event, Paused
+from oam.core.images import read_image
 from oam.core.json import JSONObject, Place, well_formed
 from oam.core.transcript import Entry, Prompt
 from oam.core.turn import Options, Turn
@@ -28,6 +29,7 @@ from oam.wire.conversation import Conversation, read_conversation, write_convers
 
 T = TypeVar("T")
 ToolLike = Tool | JSONObject | Callable[..., Any]
+ModelLike = str | os.PathLike[str] | Model | None
 
 
 class Agent:
@@ -44,7 +46,7 @@ class Agent:
         instructions: str | None = None,
         *,
         tools: Iterable[ToolLike] | None = None,
-        model: str | os.PathLike[str] | Model | None = None,
+        model: ModelLike = None,
         history: str | os.PathLike[str] | Conversation | None = None,
         **options: Unpack[OptionChanges],
     ) -> None:
@@ -54,45 +56,43 @@ class Agent:
         self.conversation = history or Conversation()
         if instructions is not None or tools is not None:
             self.conversation = self.conversation.reconfigured(
-                instructions, None if tools is None else checked_set(map(_as_tool, tools))
+                instructions, None if tools is None else checked_set(map(as_tool, tools))
             )
-        if model is None or isinstance(model, str | os.PathLike):
-            model = open_model(model)
-        self.model = model
+        self.model = as_model(model)
         self._is_busy = False
 
     @overload
     async def respond(
-        self, prompt: str, *, schema: None = None, **options: Unpack[OptionChanges]
+        self, prompt: str, *, schema: None = None, **options: Unpack[TurnChanges]
     ) -> Completed[str] | Paused: ...
     @overload
     async def respond(
-        self, prompt: str, *, schema: type[T], **options: Unpack[OptionChanges]
+        self, prompt: str, *, schema: type[T], **options: Unpack[TurnChanges]
     ) -> Completed[T] | Paused: ...
     @overload
     async def respond(
-        self, prompt: str, *, schema: object, **options: Unpack[OptionChanges]
+        self, prompt: str, *, schema: object, **options: Unpack[TurnChanges]
     ) -> Completed[Any] | Paused: ...
     async def respond(
-        self, prompt: str, *, schema: object = None, **options: Unpack[OptionChanges]
+        self, prompt: str, *, schema: object = None, **options: Unpack[TurnChanges]
     ) -> Completed[Any] | Paused:
         """Run one turn. `schema` is a JSON Schema, or a type such as a dataclass or model."""
         return await _outcome(self.stream(prompt, schema=schema, **options))
 
     @overload
     def respond_sync(
-        self, prompt: str, *, schema: None = None, **options: Unpack[OptionChanges]
+        self, prompt: str, *, schema: None = None, **options: Unpack[TurnChanges]
     ) -> Completed[str] | Paused: ...
     @overload
     def respond_sync(
-        self, prompt: str, *, schema: type[T], **options: Unpack[OptionChanges]
+        self, prompt: str, *, schema: type[T], **options: Unpack[TurnChanges]
     ) -> Completed[T] | Paused: ...
     @overload
     def respond_sync(
-        self, prompt: str, *, schema: object, **options: Unpack[OptionChanges]
+        self, prompt: str, *, schema: object, **options: Unpack[TurnChanges]
     ) -> Completed[Any] | Paused: ...
     def respond_sync(
-        self, prompt: str, *, schema: object = None, **options: Unpack[OptionChanges]
+        self, prompt: str, *, schema: object = None, **options: Unpack[TurnChanges]
     ) -> Completed[Any] | Paused:
         """As `respond`, but blocks."""
         return _last(self.stream(prompt, schema=schema, **options))
@@ -110,14 +110,18 @@ class Agent:
         return _last(self.stream_resume(outputs, **options))
 
     def stream(
-        self, prompt: str, *, schema: object = None, **options: Unpack[OptionChanges]
+        self, prompt: str, *, schema: object = None, **options: Unpack[TurnChanges]
     ) -> Stream[Event]:
         """As `respond`, but event by event. The last one is `Completed` or `Paused`."""
         self.conversation.check_not_paused()
+        images = tuple(map(read_image, options.pop("images", ())))
+        if images and not self.model.info.sees_images:
+            raise OamError("invalid_request", "the model cannot see images")
         settings = changed(self.options, options)
         choice = checked_choice(settings.tool_choice, self.conversation.tools)
         checked = None if schema is None else as_schema(schema)
-        entries: list[Entry] = [Prompt(well_formed(prompt), checked.shape if checked else None)]
+        shape = checked.shape if checked else None
+        entries: list[Entry] = [Prompt(well_formed(prompt), shape, images)]
         turn = Turn(entries=entries, options=changed(settings, {"tool_choice": choice}))
         return Stream(self._run(turn, checked, {}))
 
@@ -164,7 +168,11 @@ class Agent:
         yield outcome
 
 
-def _as_tool(tool: ToolLike) -> Tool:
+def as_model(model: ModelLike) -> Model:
+    return open_model(model) if model is None or isinstance(model, str | os.PathLike) else model
+
+
+def as_tool(tool: ToolLike) -> Tool:
     if isinstance(tool, Tool):
         return tool
     if isinstance(tool, dict):

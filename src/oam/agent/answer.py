@@ -1,19 +1,16 @@
 """The answer as it streams in, and its check against the schema."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from oam.core.errors import OamError
 from oam.core.events import Partial, Text, TokenScore
-from oam.core.json import JSON, dumps, loads
+from oam.core.json import JSON, dumps, json_within
 from oam.models.model import Delta
 from oam.schema.schema import Schema
 
 _PARAGRAPH = "\n\n"
-_FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL | re.IGNORECASE)
-_BRACKETED = re.compile(r"\A[^{\[]*([{\[].*[}\]])", re.DOTALL)
 
 
 class Rejected(OamError):
@@ -65,7 +62,7 @@ class AnswerStream:
         """The answer as compact JSON in the schema's order, and as the caller's type."""
         assert self._schema
         try:
-            value = self._schema.arranged(_json_in(self.step_text))
+            value = self._schema.arranged(json_within(self.step_text))
             return dumps(value), self._schema.accept(value)
         except ValueError as error:
             raise Rejected(str(error)) from None
@@ -106,14 +103,3 @@ def split_at_stop(text: str, stops: Sequence[str]) -> tuple[str, str, str | None
     starts = (i for i in range(earliest, len(text)) if any(s.startswith(text[i:]) for s in stops))
     at = next(starts, len(text))
     return text[:at], text[at:], None
-
-
-def _json_in(text: str) -> JSON:
-    """A model whose decoding we do not control may wrap its JSON in a code fence or in prose."""
-    try:
-        return loads(text, last_key_wins=True)
-    except ValueError as error:
-        if wrapped := _FENCED.search(text) or _BRACKETED.search(text):
-            with suppress(ValueError):
-                return loads(wrapped[1])
-        raise ValueError(f"it is not JSON ({error})") from None

@@ -4,9 +4,9 @@ import asyncio
 import functools
 import sys
 import threading
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Coroutine, Iterator
 from concurrent.futures import Future
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -52,6 +52,16 @@ class Stream(Generic[T]):
             closed: Future[None] = asyncio.run_coroutine_threadsafe(close(), loop)
             if not sys.is_finalizing() and threading.current_thread().name != _THREAD:
                 closed.result()  # after Ctrl-C too, no tool is left running
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine to its end, and block."""
+
+    async def only() -> AsyncGenerator[T, None]:
+        yield await work
+
+    (result,) = Stream(only())
+    return result
 
 
 _THREAD = "oam-loop"

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from oam.agent.answer import AnswerStream, Rejected
 from oam.agent.policy import steer
 from oam.agent.rounds import complete, run_round
+from oam.agent.shortlist import shortlisted
 from oam.agent.trimming import entries_to_hide
 from oam.core.calls import ToolOutput
 from oam.core.errors import CutOff, OamError
@@ -144,12 +145,15 @@ class TurnLoop:
             max_tokens=options.max_tokens,
             top_logprobs=options.top_logprobs,
         )
-        hidden = 0
+        hidden, reserved = 0, options.reserved_response_tokens
+        unhideable = replace(step, entries=turn.entries) if options.trim_history else step
+        step = replace(step, by_name=(await shortlisted(self._model, unhideable, reserved)).by_name)
         if options.trim_history:
-            reserved = options.reserved_response_tokens
             hidden = await entries_to_hide(self._model, step, self._history, reserved)
         names = tuple(tool.name for tool in enabled)
-        record = StepRecord(index, turn.rounds_used, mode, names, hidden)
+        record = StepRecord(
+            index, turn.rounds_used, mode, names, hidden, tuple(sorted(step.by_name))
+        )
         return replace(step, entries=step.entries[hidden:]), record
 
     def _close_round(self) -> None:

@@ -1,5 +1,6 @@
 """A turn's options as keyword arguments."""
 
+import os
 from collections.abc import Sequence
 from typing import TypedDict
 
@@ -7,6 +8,7 @@ import msgspec
 from msgspec.structs import asdict, fields
 
 from oam.core.errors import OamError
+from oam.core.images import Image
 from oam.core.turn import Options
 
 
@@ -29,6 +31,11 @@ class OptionChanges(TypedDict, total=False):
     trim_history: bool
     reserved_response_tokens: int
     max_attempts: int
+
+
+class TurnChanges(OptionChanges, total=False):
+    images: Sequence[str | os.PathLike[str] | bytes | Image]
+    """Files, or their bytes, to go with the prompt."""
 
 
 _TYPES = {field.name: field.type for field in fields(Options)}

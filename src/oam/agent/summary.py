@@ -10,9 +10,7 @@ from oam.core.transcript import Answer, Calls, Entry, Output, Prompt
 from oam.formats.step import Step
 from oam.models.model import Delta, Model
 
-_REQUEST = (
-    "{conversation}\n\nSum up the conversation above briefly. Keep names, facts and decisions."
-)
+_REQUEST = "Sum up the conversation above briefly. Keep names, facts and decisions."
 _LEAD = "Summary of our conversation so far: "
 _GAP = "\n[…]\n"
 
@@ -20,39 +18,52 @@ _GAP = "\n[…]\n"
 async def summarize(
     model: Model, entries: Sequence[Entry], max_tokens: int, on_progress: Callable[[], None]
 ) -> str | None:
-    """None if the model fails or says nothing."""
-    text = "\n".join(filter(None, map(_line, entries)))
-    room = model.info.context_size - max_tokens
-    while text and max_tokens:
-        prompt = Prompt(_REQUEST.format(conversation=text))
-        step = Step(entries=[prompt], sampling=GREEDY, max_tokens=max_tokens)
-        if (count := await model.count_tokens(step)) <= room:
-            return await _written(model, step, on_progress)
-        half = int(len(text) * room / count * 0.45) - len(_GAP)  # keep its start and its end
-        text = text[:half] + _GAP + text[-half:] if half > 0 else ""
-    return None
-
-
-async def _written(model: Model, step: Step, on_progress: Callable[[], None]) -> str | None:
-    summary = ""
+    """As a prompt that stands for the entries. None if the model fails or says nothing."""
     try:
-        async with aclosing(model.step(step)) as items:
-            async for item in items:
-                on_progress()
-                summary += item.text if isinstance(item, Delta) else ""
+        return _LEAD + await summary_of(
+            model, as_lines(entries), max_tokens, on_progress=on_progress
+        )
     except OamError:
         return None
-    return _LEAD + summary.strip() if summary.strip() else None
 
 
-def _line(entry: Entry) -> str:
+def as_lines(entries: Sequence[Entry], user: str = "User: ", model: str = "Assistant") -> str:
+    return "\n".join(filter(None, (_line(entry, user, model) for entry in entries)))
+
+
+async def summary_of(
+    model: Model,
+    text: str,
+    max_tokens: int,
+    request: str | None = None,
+    on_progress: Callable[[], None] = lambda: None,
+) -> str:
+    """One inference. Of a text too long for the window, its start and its end are read."""
+    room, summary = model.info.context_size - max_tokens, ""
+    while text and max_tokens:
+        prompt = Prompt(f"{text}\n\n{request or _REQUEST}")
+        step = Step(entries=[prompt], sampling=GREEDY, max_tokens=max_tokens)
+        if (count := await model.count_tokens(step)) <= room:
+            async with aclosing(model.step(step)) as items:
+                async for item in items:
+                    on_progress()
+                    summary += item.text if isinstance(item, Delta) else ""
+            break
+        half = int(len(text) * room / count * 0.45) - len(_GAP)
+        text = text[:half] + _GAP + text[-half:] if half > 0 else ""
+    if not summary.strip():
+        raise OamError("generation_failed", "the model wrote no summary")
+    return summary.strip()
+
+
+def _line(entry: Entry, user: str, model: str) -> str:
     match entry:
         case Prompt(text=text):
-            return f"User: {text}"
+            return user + text
         case Answer(text=text):
-            return f"Assistant: {text}"
+            return f"{model}: {text}"
         case Calls(calls=calls):
-            return "\n".join(f"Assistant called {c.name} {spaced(c.arguments)}" for c in calls)
+            return "\n".join(f"{model} called {c.name} {spaced(c.arguments)}" for c in calls)
         case Output(name=name, text=text):
             return f"{name} returned: {text}"
     return ""

@@ -31,7 +31,7 @@ async def entries_to_hide(model: Model, step: Step, history: Sequence[Entry], re
     async def fits(turns: int) -> bool:
         return await model.fits(replace(step, entries=step.entries[cuts[turns] :]), limit)
 
-    return cuts[await _most(len(cuts) - 1, fits)]
+    return cuts[await most_that_fits(len(cuts) - 1, fits)]
 
 
 async def fitted(
@@ -55,7 +55,7 @@ async def fitted(
         async def fits(count: int) -> bool:
             return await size(groups[len(groups) - count :]) <= limit
 
-        return groups[len(groups) - await _most(most, fits) :]
+        return groups[len(groups) - await most_that_fits(most, fits) :]
 
     async def head_fits(count: int) -> bool:
         return await size(groups[:count]) <= budget
@@ -70,7 +70,7 @@ async def fitted(
         room = policy.max_messages
         most = sum((room := room - _messages([group])) >= 0 for group in reversed(groups))
     if policy.strategy == "oldest-first":
-        kept = groups[: await _most(most, head_fits)]
+        kept = groups[: await most_that_fits(most, head_fits)]
     else:
         kept = await tail(budget, most)
 
@@ -84,7 +84,7 @@ async def fitted(
     return entries(kept), _messages(groups) - _messages(kept)
 
 
-async def _most(limit: int, fits: Callable[[int], Awaitable[bool]]) -> int:
+async def most_that_fits(limit: int, fits: Callable[[int], Awaitable[bool]]) -> int:
     """The largest count up to `limit` that fits, or 0. Usually all of it does."""
     if not limit or await fits(limit):
         return limit

@@ -14,12 +14,12 @@ from oam.cli.terminal import write
 def available(model: str | None, context_size: int | None, compact: bool) -> int:
     """Say, as JSON, whether the model is ready. Downloads nothing."""
     from oam.core.json import dumps, indented, well_formed
-    from oam.models.choice import Unavailable, availability, model_name
-    from oam.models.model import DEFAULT_CONTEXT_SIZE
+    from oam.models.choice import availability, shown_name
+    from oam.models.model import DEFAULT_CONTEXT_SIZE, Unavailable
     from oam.models.scripted import SCRIPTED
 
     found = availability(model, context_size)
-    report: dict[str, object] = {"available": True, "model": well_formed(model_name(model))}
+    report: dict[str, object] = {"available": True, "model": shown_name(model)}
     if isinstance(found, Unavailable):
         report |= {
             "available": False,

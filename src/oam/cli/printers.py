@@ -58,6 +58,8 @@ class Printer:
                 self._notices.append(
                     f"the {hidden} oldest entries were hidden to fit the context window"
                 )
+            if by_name := max(len(step.tools_shown_by_name) for step in outcome.steps):
+                self._notices.append(f"{by_name} tools were shown by name alone to fit the window")
         for text in self._notices:
             note(f"Note: {text}")
         if self._verbose:
@@ -144,13 +146,13 @@ def _trace(event: Progress) -> None:
             tools = f": {', '.join(step.enabled_tools)}" if step.enabled_tools else ""
             note(f"Step {step.index} (tools {step.tool_calling_mode}{tools})")
         case ToolCallStarted(call=call):
-            note(f"→ {call.name} {_preview(call.arguments)}")
+            note(f"→ {call.name} {preview(call.arguments)}")
         case ToolCallCompleted(record=record):
             mark = "✗" if record.is_error else "←"
             seconds = f"({record.duration_seconds:g} s)"
-            note(f"{mark} {record.call.name} {_preview(record.output)} {seconds}")
+            note(f"{mark} {record.call.name} {preview(record.output)} {seconds}")
 
 
-def _preview(value: object) -> str:
+def preview(value: object) -> str:
     text = " ".join((value if isinstance(value, str) else spaced(value)).split())
     return text if len(text) <= _PREVIEW_CHARS else text[:_PREVIEW_CHARS] + "…"

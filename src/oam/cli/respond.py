@@ -49,6 +49,7 @@ _COUNT = click.IntRange(min=0)
 @click.option("-v", "--verbose", is_flag=True, help="Show steps, warnings and usage on stderr.")
 @flags.model
 @flags.context_size
+@flags.permissive
 def respond(**given: Any) -> int:
     """Run one turn: prompt, tool calls, answer.
 

@@ -44,6 +44,7 @@ class Flags(Struct, frozen=True, kw_only=True):
     verbose: bool
     model: str | None
     context_size: int | None
+    permissive: bool
 
     def __post_init__(self) -> None:
         if self.as_json and self.events:
@@ -53,12 +54,6 @@ class Flags(Struct, frozen=True, kw_only=True):
         if len(self._stdin_readers()) > 1:
             readers = " and ".join(self._stdin_readers())
             raise OamError("usage", f"{readers} cannot both read standard input")
-        for path in self.image:
-            if not Path(path).is_file():
-                raise OamError("invalid_input", f"{path}: there is no such image file")
-            raise OamError(
-                "invalid_input", f"{path}: the model cannot see images; leave out --image"
-            )
 
     def _stdin_readers(self) -> list[str]:
         files = {"--tools": self.tools, "--schema": self.schema, "--resume": self.resume}

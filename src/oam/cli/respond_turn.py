@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from oam.agent.agent import Agent
 from oam.agent.blocking import Stream
 from oam.agent.options import changed
@@ -19,6 +21,7 @@ from oam.cli.respond_input import Flags
 from oam.cli.terminal import is_terminal
 from oam.core.errors import OamError
 from oam.core.events import Completed, Event, Paused
+from oam.core.images import read_image
 from oam.core.json import well_formed
 from oam.core.transcript import Prompt
 from oam.core.turn import Options
@@ -51,7 +54,8 @@ def _respond(flags: Flags, printer: Printer) -> int:
     printer.warn([*set_warnings(conversation.tools), *(schema.warnings if schema else ())])
     options, outputs, prompt = flags.options(), flags.read_outputs(), None
     checked_choice(changed(Options(), options).tool_choice, conversation.tools)
-    if flags.prompt:
+    images = [*map(read_image, flags.image)]
+    if flags.prompt or images:
         conversation.check_not_paused()
     if conversation.paused or outputs:
         conversation.check_outputs(outputs)
@@ -62,17 +66,24 @@ def _respond(flags: Flags, printer: Printer) -> int:
 
     model_name = flags.model or os.environ.get("OAM_MODEL") or saved.model
     context_size = flags.context_size or saved.context_size
-    model = open_model(model_name, context_size=context_size)
-    is_chosen = model_name and model.info.name != SCRIPTED
-    state = PrivateState(
-        model=model.info.name if is_chosen else saved.model, context_size=context_size
-    )
+    model = open_model(model_name, context_size=context_size, permissive=flags.permissive)
+    if model_name and model.info.name != SCRIPTED:
+        is_local = model.info.controls_decoding  # its own name does not depend on the folder
+        saved = replace(saved, model=model.info.name if is_local else model_name)
+    state = PrivateState(model=saved.model, context_size=context_size)
+    prompts = [entry for entry in conversation.history if isinstance(entry, Prompt)]
+    is_blind = not model.info.sees_images
+    if unseen := sum(p.unreadable_images + len(p.images) * is_blind for p in prompts):
+        printer.notice(f"the model cannot see the {unseen} image(s) in {flags.resume}")
+    if images and not model.info.sees_images:
+        problem = f"{flags.image[0]}: the model cannot see images; leave out --image"
+        raise OamError("invalid_input", problem)
 
     agent = Agent(model=model, history=conversation)
     if prompt is None:
         stream = agent.stream_resume(outputs, schema=schema, **options)
     else:
-        stream = agent.stream(prompt, schema=schema, **options)
+        stream = agent.stream(prompt, images=images, schema=schema, **options)
     with asyncio.Runner() as runner:
         outcome = runner.run(_follow(stream, printer))
         while isinstance(outcome, Paused) and flags.ask_tools:
@@ -104,8 +115,6 @@ def _conversation(flags: Flags, printer: Printer) -> tuple[Conversation, Private
             f"{flags.resume} was not saved here, or has been changed, so its command tools are"
             f" external until --tools names them: {', '.join(names)}"
         )
-    if images := sum(entry.images for entry in conversation.history if isinstance(entry, Prompt)):
-        printer.notice(f"the model cannot see the {images} image(s) in {flags.resume}")
     may_pause = not all(tool.run for tool in conversation.tools)
     if isinstance(printer, TextPrinter) and may_pause and not is_terminal(sys.stdout):
         printer.streams = False  # a script that gets exit 10 must find the calls alone on stdout

@@ -50,10 +50,8 @@ from oam.cli import flags
 @click.option(
     "--max-concurrent",
     type=click.IntRange(min=1),
-    default=4,
-    show_default=True,
     metavar="N",
-    help="Completions at once; 64 more wait.",
+    help="Completions at once: 4 by default, 256 with a URL as the model. 64 more wait.",
 )
 @click.option(
     "--timeout",
@@ -61,15 +59,11 @@ from oam.cli import flags
     metavar="SECONDS",
     help="For a whole completion, waiting included. By default, 120 without progress.",
 )
-@click.option(
-    "--log-level",
-    type=click.Choice(["debug", "info", "warning", "error"]),
-    default="info",
-    show_default=True,
-)
+@flags.log_level("info")
 @click.option("--debug", is_flag=True, help="Keep requests and replies in memory, for /v1/logs.")
 @flags.model
 @flags.context_size
+@flags.permissive
 def serve(**given: Any) -> None:
     """Serve the OpenAI and Anthropic APIs. Prints its address on stdout when it is ready."""
     from oam.cli.serve_start import Flags, start

@@ -1,6 +1,5 @@
 """`oam serve`: from flags to a running server."""
 
-import logging
 import math
 import secrets
 import signal
@@ -11,6 +10,7 @@ from oam import __version__
 from oam.cli.terminal import note, write
 from oam.core.errors import OamError
 from oam.core.json import well_formed
+from oam.core.logs import log_to_stderr
 from oam.models.absent import AbsentModel
 from oam.models.choice import model_name, open_model
 from oam.models.model import Model
@@ -38,20 +38,19 @@ class Flags(Struct, frozen=True, kw_only=True):
     no_origin_check: bool
     footgun: bool
     model_alias: tuple[str, ...]
-    max_concurrent: int
+    max_concurrent: int | None
     timeout: float | None
     log_level: str
     debug: bool
     model: str | None
     context_size: int | None
+    permissive: bool
 
 
 def start(flags: Flags) -> None:
     settings = _settings(flags)
     warnings = [*_checked_exposure(settings), *set_warnings(settings.tools)]
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.ERROR)
-    logging.getLogger("oam").setLevel(flags.log_level.upper())
-    logging.getLogger("oam.llama").setLevel(logging.ERROR)
+    log_to_stderr(flags.log_level)
     # Listen first: a taken port should not cost a download.
     with listening(settings) as sockets:
         model = _model(flags, warnings)
@@ -134,7 +133,7 @@ def _checked_exposure(settings: Settings) -> list[str]:
 
 def _model(flags: Flags, warnings: list[str]) -> Model:
     try:
-        return open_model(flags.model, context_size=flags.context_size)
+        return open_model(flags.model, context_size=flags.context_size, permissive=flags.permissive)
     except OamError as error:
         # Apple's model is the system's to switch on, so its absence is a state to report.
         if error.code != "model_unavailable" or model_name(flags.model) != "apple":

@@ -15,6 +15,10 @@ class ToolCall(Struct, frozen=True):
     name: str
     arguments: JSONObject
 
+    def openai_json(self) -> JSONObject:
+        function = {"name": self.name, "arguments": dumps(self.arguments)}
+        return {"id": self.id, "type": "function", "function": function}
+
 
 class ToolOutput(Struct, frozen=True):
     """Text or a JSON value. An error is output too: the model reads it and goes on."""

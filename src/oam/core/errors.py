@@ -44,7 +44,15 @@ class CutOff(OamError):
 class BadValue(OamError):
     """A fault at one place in a JSON document. `where` is a path such as `$.tools[0].name`."""
 
-    def __init__(self, code: ErrorCode, source: str, where: str, problem: str) -> None:
+    def __init__(
+        self,
+        code: ErrorCode,
+        source: str,
+        where: str,
+        problem: str,
+        steps: tuple[str | int, ...] = (),
+    ) -> None:
         super().__init__(code, f"{source}: {where}: {problem}")
         self.where = where
+        self.steps = steps
         self.problem = problem

@@ -36,7 +36,7 @@ class TokenScore(Struct, frozen=True):
     alternatives: "tuple[TokenScore, ...]" = ()
 
 
-class StepRecord(Struct, frozen=True, rename="camel"):
+class StepRecord(Struct, frozen=True, rename="camel", omit_defaults=True):
     """How one inference was steered."""
 
     index: int
@@ -44,6 +44,7 @@ class StepRecord(Struct, frozen=True, rename="camel"):
     tool_calling_mode: ToolCallingMode
     enabled_tools: tuple[str, ...]
     trimmed_entries: int
+    tools_shown_by_name: tuple[str, ...] = ()
 
 
 class ModelStep(Struct, frozen=True, tag="modelStep"):

@@ -23,7 +23,7 @@ def source_name(path: str | Path) -> str:
 
 def read_json(path: str | Path) -> JSON:
     """Parse a JSON file; `-` is standard input."""
-    return parse_json(_read(path), source_name(path))
+    return parse_json(read_bytes(path), source_name(path))
 
 
 def parse_json(data: str | bytes, source: str) -> JSON:
@@ -40,7 +40,7 @@ def parse_json(data: str | bytes, source: str) -> JSON:
 
 def read_text(path: str | Path) -> str:
     """Read UTF-8 text, or UTF-16 with its byte-order mark; `-` is standard input."""
-    data = _read(path)
+    data = read_bytes(path)
     try:
         return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
@@ -50,7 +50,7 @@ def read_text(path: str | Path) -> str:
         ) from None
 
 
-def _read(path: str | Path) -> bytes:
+def read_bytes(path: str | Path) -> bytes:
     name = source_name(path)
     try:
         if path == STDIN:

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import msgspec
@@ -16,7 +17,9 @@ T = TypeVar("T")
 
 MAX_DEPTH = 100
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
+_FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL | re.IGNORECASE)
+_BRACKETED = re.compile(r"\A[^{\[]*([{\[].*[}\]])", re.DOTALL)
+_TOO_DEEP = "it is nested more than {} levels deep"
 
 
 class Place(NamedTuple):
@@ -30,7 +33,13 @@ class Place(NamedTuple):
         return self._replace(path=self.path + steps)
 
     def error(self, problem: str) -> BadValue:
-        return BadValue(self.code, self.source, json_path(self.path), problem)
+        return BadValue(self.code, self.source, json_path(self.path), problem, self.path)
+
+    def read(self, value: JSON, shape: type[T]) -> T:
+        """As `convert`, but a member that is null counts as absent."""
+        if isinstance(value, dict):
+            value = {key: member for key, member in value.items() if member is not None}
+        return self.convert(value, shape)
 
     def convert(self, value: JSON, shape: type[T]) -> T:
         """Return `value`, which stands at this place, as a `shape`."""
@@ -71,7 +80,7 @@ def loads(data: str | bytes, *, last_key_wins: bool = False) -> JSON:
             data, parse_float=_finite, parse_constant=_finite, object_pairs_hook=members
         )
     except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
+        raise ValueError(_TOO_DEEP.format(MAX_DEPTH)) from None
     check_depth(value)
     try:
         dumps(value)
@@ -80,19 +89,30 @@ def loads(data: str | bytes, *, last_key_wins: bool = False) -> JSON:
     return value
 
 
+def json_within(text: str) -> JSON:
+    """A model whose decoding we do not control may wrap its JSON in a code fence or in prose."""
+    try:
+        return loads(text, last_key_wins=True)
+    except ValueError as error:
+        if wrapped := _FENCED.search(text) or _BRACKETED.search(text):
+            with suppress(ValueError):
+                return loads(wrapped[1])
+        raise ValueError(f"it is not JSON ({error})") from None
+
+
 def well_formed(text: str) -> str:
     """Replace lone surrogates, which undecodable bytes leave behind and no encoder accepts."""
     return _SURROGATE.sub("\ufffd", text)
 
 
-def check_depth(value: JSON) -> None:
+def check_depth(value: JSON, levels: int = MAX_DEPTH) -> None:
     level = [value]
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(levels + 1):
         level = [item for item in level if isinstance(item, dict | list)]
         if not level:
             return
         level = [v for item in level for v in (item.values() if isinstance(item, dict) else item)]
-    raise ValueError(_TOO_DEEP)
+    raise ValueError(_TOO_DEEP.format(max(levels, 0)))
 
 
 def _finite(text: str) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct, field
 
 from oam.core.calls import ToolCall
+from oam.core.images import Image
 from oam.core.json import JSONObject
 
 
@@ -30,7 +31,9 @@ class Prompt(_Entry, frozen=True):
     text: str
     shape: JSONObject | None = None
     """Of the structured answer that was asked for."""
-    images: int = 0
+    images: tuple[Image, ...] = ()
+    unreadable_images: int = 0
+    """Attachments of a saved prompt that no model can be shown. A save keeps them."""
 
 
 class Answer(_Entry, frozen=True):
@@ -61,6 +64,23 @@ def turn_starts(entries: Sequence[Entry]) -> list[int]:
     return [index for index, entry in enumerate(entries) if isinstance(entry, Prompt)]
 
 
+def older_turns(entries: Sequence[Entry], keep: int) -> Sequence[Entry]:
+    """All that comes before the last `keep` turns."""
+    starts = [*turn_starts(entries), len(entries)]
+    return entries[: starts[-1 - keep]] if keep < len(starts) - 1 else ()
+
+
+def complete_turns(entries: Sequence[Entry]) -> Sequence[Entry]:
+    """Less a last turn that has no answer yet."""
+    said = [entry for entry in entries if not isinstance(entry, Foreign)]
+    return entries if not said or isinstance(said[-1], Answer) else older_turns(entries, 1) or ()
+
+
 def current_turn(entries: Sequence[Entry]) -> Sequence[Entry]:
     """The last prompt and all that follows it."""
     return entries[max(turn_starts(entries), default=0) :]
+
+
+def rounds_so_far(entries: Sequence[Entry]) -> int:
+    """In the current turn."""
+    return sum(isinstance(entry, Calls) for entry in current_turn(entries))

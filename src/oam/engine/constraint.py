@@ -89,6 +89,13 @@ class Constraint:
         """The tokens that must come next."""
         return self.expected() if self.is_decided else []
 
+    def plainest(self) -> int | None:
+        """The first token of the bytes that must come next, if there are any, and of no more."""
+        track = self._live[0]
+        due = track.matcher.compute_ff_bytes() if self.is_decided and track.branch.is_json else b""
+        first = self._vocabulary.for_grammars.tokenize_bytes(due)[:1] if due else []
+        return next(filter(self.allows, first), None)
+
     def expected(self) -> list[int]:
         """The tokens that must come next if the first branch wins."""
         track = self._live[0]

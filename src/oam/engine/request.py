@@ -1,11 +1,15 @@
 """What the engine is asked, and what it answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
 from oam.core.events import TokenScore
 from oam.core.sampling import GREEDY, Sampling
+from oam.engine.runner import Logits
+
+Lean = Callable[[bytes, Logits], None]
+"""Given the output so far, changes the next logits in place. Only for the first tokens."""
 
 
 class Branch(Struct, frozen=True):
@@ -25,8 +29,7 @@ class Request(Struct, frozen=True):
     json_sampling: Sampling = GREEDY
     """For JSON branches, and for the choice between them and prose."""
     prose_sampling: Sampling = GREEDY
-    first_bias: Mapping[int, float] = {}
-    """Added to the logits of the first token."""
+    lean: Lean | None = None
     top_logprobs: int | None = None
 
 

@@ -15,6 +15,7 @@ from oam.engine.sampler import Sampler, penalized, scored
 from oam.engine.vocabulary import Vocabulary
 
 Report = Callable[[Piece | Finish | Exception], None]
+_LEAN_TOKENS = 32
 
 
 class Sequence:
@@ -119,10 +120,10 @@ class Sequence:
 
     def _choose(self, logits: Logits) -> int:
         constraint = self._constraint
-        if self._request.first_bias and len(self.tokens) == len(self._request.prompt):
+        if self._request.lean and len(self.tokens) - len(self._request.prompt) < _LEAN_TOKENS:
+            output = self.tokens[len(self._request.prompt) :]
             logits = logits.copy()
-            for token, bias in self._request.first_bias.items():
-                logits[token] += bias
+            self._request.lean(b"".join(self._vocabulary.pieces[t] for t in output), logits)
         logits = penalized(logits, self._counts, self._request.prose_sampling)
         if constraint.may_be_json:
             if forced := constraint.forced():
@@ -140,5 +141,9 @@ class Sequence:
         token = sampler.draw(logits)
         if self._constraint.allows(token):
             return token
+        # The model wanted something else altogether, such as a number where a string must open.
+        # Among the tokens that open one, its ranking is noise: `"?` may well lead.
+        if (plain := self._constraint.plainest()) is not None:
+            return plain
         lowest = np.finfo(np.float32).min / 2
         return sampler.draw(np.where(self._constraint.mask(), np.fmax(logits, lowest), -np.inf))

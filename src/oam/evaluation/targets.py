@@ -1,8 +1,6 @@
 """What a case is sent to. Both kinds take a chat completion's body and give back its reply."""
 
-import os
 from collections.abc import Awaitable, Callable
-from urllib.parse import urldefrag
 
 import msgspec
 from msgspec.structs import replace
@@ -10,6 +8,7 @@ from msgspec.structs import replace
 from oam.core.errors import OamError
 from oam.core.json import JSON, JSONObject, loads
 from oam.models.model import Model
+from oam.models.upstream.address import Address
 from oam.server.codecs.chat import ChatCodec
 from oam.server.completions import Completions
 from oam.server.errors import ApiError
@@ -32,7 +31,7 @@ def model_target(model: Model) -> Target:
         is_explicit = body.get("tool_choice") == "explicit"
         try:
             codec = ChatCodec(body | {"tool_choice": "auto"} if is_explicit else body)
-            chat, _ = await completions.prepared(codec.chat, lambda: None)
+            chat = (await completions.prepared(codec.chat, lambda: None)).chat
             if is_explicit:
                 chat = replace(chat, options=replace(chat.options, tool_choice="explicit"))
             return msgspec.to_builtins(
@@ -48,26 +47,22 @@ def server_target(address: str) -> Target:
     """`address` is a base URL, with the model's name after a `#` if the server needs one."""
     import httpx2
 
-    base, name = urldefrag(address)
-    if not base.startswith(("http://", "https://")):
-        raise OamError("usage", "--server takes a URL such as http://127.0.0.1:1976/v1")
-    key = os.environ.get("OAM_UPSTREAM_API_KEY", "").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise OamError("usage", "OAM_UPSTREAM_API_KEY holds characters that a header cannot")
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
-    client = httpx2.AsyncClient(headers=headers, timeout=_TIMEOUT_SECONDS)
+    server = Address(address)
+    client = httpx2.AsyncClient(
+        headers=server.headers, timeout=_TIMEOUT_SECONDS, trust_env=server.may_use_proxy
+    )
 
     async def send(body: JSONObject) -> JSON:
         try:
-            url = f"{base.removesuffix('/')}/chat/completions"
-            response = await client.post(url, json=body | {"model": name or "system"})
+            named = body | {"model": server.model or "system"}
+            response = await client.post(server.url("chat/completions"), json=named)
         except httpx2.ReadTimeout:
             raise CaseFailed(f"no reply within {_TIMEOUT_SECONDS} seconds") from None
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise OamError(
                 "model_unavailable", f"the server cannot be reached: {error!r}"
             ) from None
-        text = response.text.replace(key, "[key]") if key else response.text
+        text = server.redacted(response.text)
         problem = f"HTTP {response.status_code}: {text[:_QUOTED_CHARS]}"
         if response.status_code in (401, 403, 404):  # every other case would get the same
             raise OamError("model_unavailable", f"the server refused with {problem}")

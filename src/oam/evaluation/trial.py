@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from oam.core.calls import ToolCall, ToolOutput, new_call_id, replayed_arguments
 from oam.core.errors import BadValue
-from oam.core.json import JSON, JSONObject, Place, dumps
+from oam.core.json import JSON, JSONObject, Place
 from oam.evaluation.cases import Case
 from oam.evaluation.scoring import fault
 from oam.evaluation.targets import CaseFailed, Target
@@ -84,14 +84,7 @@ async def run_case(case: Case, target: Target, settings: JSONObject, tool_choice
 
 
 def _round(text: str, calls: list[ToolCall], outputs: JSONObject) -> list[JSONObject]:
-    listed = [
-        {
-            "id": c.id,
-            "type": "function",
-            "function": {"name": c.name, "arguments": dumps(c.arguments)},
-        }
-        for c in calls
-    ]
+    listed = [call.openai_json() for call in calls]
     results = [
         {
             "role": "tool",

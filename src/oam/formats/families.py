@@ -20,17 +20,20 @@ SMOLLM2 = Family(
     wording=Wording(
         list_tools=signatures,
         lead=(
-            "You are a helpful assistant who chats with the user. Answer greetings and general"
-            " questions in words. Only when a request needs one of your functions, reply with "
-            + _EXAMPLE
+            "You are a concise assistant who chats with the user. Answer greetings and general"
+            " questions in a single short sentence, without explanations, unless asked for more."
+            " If none of your functions can do a task, point that out and stop."
+            " Only when a request needs one of your functions, reply with " + _EXAMPLE
         ),
         tools="Functions:\n<tools>\n{tools}\n</tools>",
         result="<tool_response>{text}</tool_response>",
         after_results="Using the information above, answer my request in words.",
+        after_rounds="That is all done. Now tell me in words what you found and what you did.",
+        unfinished="Using this result, call the next function if my request needs it.",
     ),
-    leanings=Leanings(
-        auto=1, explicit=3.5, instructed=-0.6, after_talk=4.5, after_results=-3, unfinished=6
-    ),
+    leanings=Leanings(explicit=0.5, after_results=-3, unfinished=3, named=3, first_listed=-1),
+    needs_review=True,
+    readouts={1_711_376_384: "smollm2-1.7b"},
     prose_sampling=Sampling(temperature=0.2, top_p=0.9),
 )
 

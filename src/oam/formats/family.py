@@ -1,6 +1,6 @@
 """What may differ between model families. The families themselves are in `families`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -34,20 +34,24 @@ class Wording(Struct, frozen=True, kw_only=True):
     result: str
     """Holds `{name}` and `{text}`."""
     after_results: str
+    after_rounds: str = ""
+    """In place of `after_results`, after more than one round."""
+    unfinished: str = ""
+    """In place of `after_results`, while a tool is still awaited."""
 
 
 class Leanings(Struct, frozen=True):
     """Nats added to the logit of the token that starts a call, when prose may start instead."""
 
-    auto: float = 0
     explicit: float = 3
-    instructed: float = 0
-    """Added to those two when there are instructions."""
-    after_talk: float = 0
-    """Added to them when earlier turns hold answers and no call: the model follows suit."""
     after_results: float = 0
+    """For each round so far."""
     unfinished: float = 0
-    """In place of `after_results`, while the request names a tool that has not been called."""
+    """In place of `after_results`, while a tool is still awaited."""
+    named: float = 0
+    """Not for the marker but for the first call's tool, if the request holds all of its name."""
+    first_listed: float = 0
+    """Likewise, for the tool that is listed first."""
 
 
 class Family(Struct, frozen=True, kw_only=True):
@@ -60,4 +64,8 @@ class Family(Struct, frozen=True, kw_only=True):
     wording: Wording | None = None
     """None: the model's own template presents tools, calls and results."""
     leanings: Leanings = Leanings()
+    needs_review: bool = False
+    """Its calls are held against the conversation's words: see `review` and `chains`."""
+    readouts: Mapping[int, str] = {}
+    """The files in `readouts/`, by the parameter count of the model that each was fitted to."""
     prose_sampling: Sampling

@@ -1,27 +1,19 @@
 """A step as the tokens that a model reads."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, groupby
-
-from msgspec.structs import replace
+from itertools import pairwise
 
 from oam.core.calls import ToolCall
 from oam.core.errors import OamError
 from oam.core.json import JSON, JSONObject
-from oam.core.transcript import Answer, Calls, Entry, Output, Prompt, turn_starts
+from oam.core.transcript import Answer, Calls, Entry, Output, Prompt, rounds_so_far
 from oam.engine.vocabulary import Vocabulary
-from oam.formats.families import (
-    AFTER_RESULTS_WITH_SCHEMA,
-    OBJECT_REQUEST,
-    REJECTION,
-    SCHEMA_REQUEST,
-    families_for,
-)
+from oam.formats.chains import awaited
+from oam.formats.families import AFTER_RESULTS_WITH_SCHEMA, families_for
 from oam.formats.family import Family, Wording
-from oam.formats.signatures import outline
+from oam.formats.plain import paragraphs, with_requests
 from oam.formats.step import Step
 from oam.formats.template import CHATML, ChatTemplate, TemplateFailed
-from oam.schema.shape import ANY_OBJECT
 from oam.tools.tool import Tool
 
 _PROBE = "PROBE"
@@ -30,13 +22,11 @@ _PROBE = "PROBE"
 class PromptWriter:
     """Raises `TemplateFailed` for a template that cannot render even one question."""
 
-    def __init__(
-        self, source: str | None, vocabulary: Vocabulary, family: Family | None = None
-    ) -> None:
+    def __init__(self, source: str | None, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         begin = "" if vocabulary.begin is None else vocabulary.text(vocabulary.begin)
         self._template = ChatTemplate(source or CHATML, begin, vocabulary.text(vocabulary.ends[0]))
-        self.family = family or next(filter(self._can_render, families_for(source or "")))
+        self.family = next(filter(self._can_render, families_for(source or "")))
         system = [_message("system", _PROBE), _message("user", "?")]
         self._has_system_role = self._template.shows(_PROBE, system)
 
@@ -46,16 +36,16 @@ class PromptWriter:
     def text(self, step: Step) -> str:
         """The prompt, with all that came from users, tools and the model still shielded."""
         wording, shield = self.family.wording, self._vocabulary.shield
-        system = [shield(step.instructions)]
+        system, shown = [shield(step.instructions)], step.shown(step.tools)
         if wording and step.tools:
             # Fixed text comes first, where it stays cached. A persona that came last would talk
             # instead of calling.
-            listing = wording.tools.format(tools=shield(wording.list_tools(step.tools)))
+            listing = wording.tools.format(tools=shield(wording.list_tools(shown)))
             system = [wording.lead, *system, listing]
         messages = [*self._conversation(step)]
-        if text := "\n\n".join(filter(None, system)):
+        if text := paragraphs(*system):
             messages.insert(0, _message("system" if self._has_system_role else "user", text))
-        tools = [] if wording else [self._shielded(_definition(tool)) for tool in step.tools]
+        tools = [] if wording else [self._shielded(_definition(tool)) for tool in shown]
         try:
             return self._template.render(_alternating(messages), tools)
         except TemplateFailed as error:
@@ -77,44 +67,37 @@ class PromptWriter:
         return all(self._template.shows(f"{_PROBE}{n}", messages, tools) for n in range(3))
 
     def _conversation(self, step: Step) -> Iterator[JSONObject]:
-        requests = []
-        if step.schema and step.schema.document == ANY_OBJECT:
-            requests.append(OBJECT_REQUEST)
-        elif step.schema:
-            requests.append(SCHEMA_REQUEST.format(schema=outline(step.schema.shape)))
-        if step.rejection:
-            requests.append(REJECTION.format(reason=step.rejection))
-        entries = list(step.entries)
-        if not turn_starts(entries):
-            entries.insert(0, Prompt(""))
-        last = turn_starts(entries)[-1]
-        prompt = entries[last]
-        assert isinstance(prompt, Prompt)
-        entries[last] = Prompt("\n\n".join(filter(None, [prompt.text, *requests])))
+        entries = with_requests(step)
         wording = self.family.wording
         if wording is None:
             return self._native(entries, self.family)
-        current = (
-            replace(wording, after_results=AFTER_RESULTS_WITH_SCHEMA) if step.schema else wording
-        )
-        return chain(self._worded(entries[:last], wording), self._worded(entries[last:], current))
+        closing = AFTER_RESULTS_WITH_SCHEMA if step.schema else wording.after_results
+        if self.family.needs_review and awaited(step):
+            closing = wording.unfinished
+        elif wording.after_rounds and not step.schema and rounds_so_far(step.entries) > 1:
+            closing = wording.after_rounds
+        return self._worded(entries, wording, closing)
 
-    def _worded(self, entries: Sequence[Entry], wording: Wording) -> Iterator[JSONObject]:
+    def _worded(
+        self, entries: Sequence[Entry], wording: Wording, closing: str
+    ) -> Iterator[JSONObject]:
+        """`closing` follows results that end the entries."""
         shield, syntax = self._vocabulary.shield, self.family.syntax
-        for is_output, group in groupby(entries, lambda entry: isinstance(entry, Output)):
-            for entry in group:
-                match entry:
-                    case Prompt(text=text):
-                        yield _message("user", shield(text))
-                    case Answer(text=text):
-                        yield _message("assistant", shield(text))
-                    case Calls(calls=calls):
-                        bodies = (syntax.separator or "\n").join(map(syntax.body, calls))
-                        yield _message("assistant", syntax.opens + shield(bodies) + syntax.closes)
-                    case Output(name=name, text=text):
-                        yield _message("user", shield(wording.result.format(name=name, text=text)))
-            if is_output:
-                yield _message("user", wording.after_results)
+        for entry, following in pairwise([*entries, None]):
+            match entry:
+                case Prompt(text=text):
+                    yield _message("user", shield(text))
+                case Answer(text=text):
+                    yield _message("assistant", shield(text))
+                case Calls(calls=calls):
+                    bodies = (syntax.separator or "\n").join(map(syntax.body, calls))
+                    yield _message("assistant", syntax.opens + shield(bodies) + syntax.closes)
+                case Output(name=name, text=text):
+                    yield _message("user", shield(wording.result.format(name=name, text=text)))
+                    if following is None:
+                        yield _message("user", closing)
+                    elif isinstance(following, Answer):
+                        yield _message("user", wording.after_results)
 
     def _native(self, entries: Sequence[Entry], family: Family) -> Iterator[JSONObject]:
         shield = self._vocabulary.shield
@@ -157,7 +140,7 @@ def _alternating(messages: Sequence[JSONObject]) -> list[JSONObject]:
     for message in messages:
         role, previous = message["role"], merged[-1] if merged else _message("system", "")
         if role == previous["role"] and role in ("user", "assistant") and len(previous) == 2:
-            joined = "\n\n".join(filter(None, [previous["content"], message["content"]]))
+            joined = paragraphs(previous["content"], message["content"])
             merged[-1] = message | {"content": joined}
             continue
         if role == "assistant" and previous["role"] == "system":

@@ -2,29 +2,37 @@
 
 import functools
 import logging
-import re
+from collections.abc import Callable
 
+import numpy as np
 from llguidance import LLMatcher
 
-from oam.core.transcript import Answer, Calls, Output, Prompt, current_turn
+from oam.core.transcript import Output, current_turn, rounds_so_far
 from oam.engine.constraint import LIMITS
-from oam.engine.request import Branch
+from oam.engine.request import Branch, Lean
+from oam.engine.runner import Logits
 from oam.engine.vocabulary import Vocabulary
 from oam.formats import grammar
+from oam.formats.chains import awaited
+from oam.formats.evidence import Evidence
 from oam.formats.family import Family
+from oam.formats.readout import Readout, cues
 from oam.formats.step import Step
 from oam.tools.tool import Tool
 
 logger = logging.getLogger("oam")
 
 CALLS, ANSWER, PROSE, DECLINED = "calls", "answer", "prose", "declined"
-_WORD = re.compile("[A-Z]?[a-z]{3,}")
-_LOOKING_UP = {"get", "look", "lookup", "find", "search", "check", "fetch", "list", "read", "show"}
+_SHARPNESS = 2
+"""A readout's log-odds, in nats of margin: a sampled first token should seldom overrule it."""
 
 
 class Steering:
-    def __init__(self, family: Family, vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, family: Family, vocabulary: Vocabulary, readout: Readout | None = None
+    ) -> None:
         self._family = family
+        self._readout = readout
         self._vocabulary = vocabulary
         first = next(vocabulary.split(family.syntax.opens), None)
         self.call_token = first if isinstance(first, int) else None
@@ -45,12 +53,7 @@ class Steering:
         if step.mode == "required" and not step.may_decline:
             return [self.calls(step)]
         may_call = step.mode != "disallowed"
-        enabled = step.enabled
-        if self._family.leanings.unfinished > 0 and (waiting := _asked_for_but_uncalled(step)):
-            # The push is for those tools alone. Repeating a call remains as the way to say "done".
-            called = {entry.name for entry in _results(step)}
-            enabled = [tool for tool in enabled if tool in waiting or tool.name in called]
-        tools = [*map(_decodable, enabled)]
+        tools = [*map(_decodable, self._awaited(step) or step.enabled)]
         branches = [self._calls(tools, step.max_calls)] if may_call else []
         if step.schema and not step.may_decline:
             return [*branches, Branch(ANSWER, grammar.answer_grammar(step.schema.shape))]
@@ -63,18 +66,60 @@ class Steering:
             return [*branches, Branch(DECLINED, prose, is_json=False, ends_when_chosen=True)]
         return [*branches, Branch(PROSE, prose, is_json=False)]
 
-    def first_bias(self, step: Step) -> dict[int, float]:
-        leanings = self._family.leanings
+    def lean(self, step: Step) -> Lean | None:
+        if step.mode == "disallowed":
+            return None
+        opening = self._opening(step)
+        before_name = (self._family.syntax.opens + '{"name": "').encode()
+
+        def lean(output: bytes, logits: Logits) -> None:
+            if opening and not output:
+                opening(logits)
+            elif self._family.leanings.named and output.startswith(before_name):
+                self._favour_names(step, output.removeprefix(before_name), logits)
+
+        return lean
+
+    def _favour_names(self, step: Step, begun: bytes, logits: Logits) -> None:
+        """Towards the tools that the request names, and away from the habit of taking the first."""
+        tools = [tool for tool in step.enabled if tool.name.encode().startswith(begun)]
+        leanings, evidence, biases = self._family.leanings, Evidence(step), dict[int, float]()
+        for tool in tools if len(tools) > 1 else ():
+            token = self._vocabulary.encode_text(tool.name[len(begun) :] + '",')[0]
+            bias = leanings.named * evidence.name_share(tool)
+            bias += leanings.first_listed * (tool is step.tools[0])
+            biases[token] = max(bias, biases.get(token, bias))
+        for token, bias in biases.items():
+            logits[token] += bias
+
+    def _opening(self, step: Step) -> Callable[[Logits], None] | None:
+        """How the first token's logits are changed, where both a call and words may follow."""
+        leanings, readout, openers = self._family.leanings, self._readout, [*self._openers]
         if step.mode == "allowed" and _results(step):
-            bias = leanings.unfinished if _asked_for_but_uncalled(step) else leanings.after_results
+            readout = None
+            bias = leanings.after_results * rounds_so_far(step.entries)
+            bias = leanings.unfinished if self._awaited(step) else bias
         elif step.mode == "allowed" or step.may_decline:
-            kinds = {type(entry) for entry in step.entries}
-            bias = leanings.explicit if step.may_decline else leanings.auto
-            bias += leanings.instructed * bool(step.instructions)
-            bias += leanings.after_talk * (Answer in kinds and Calls not in kinds)
+            bias = leanings.explicit * step.may_decline
+            if step.schema and not step.may_decline:  # the readout weighs a call against words
+                readout = None
         else:
-            bias = 0
-        return dict.fromkeys(self._openers, bias) if bias else {}
+            return None
+        known = cues(step) if readout else []
+
+        def lean(logits: Logits) -> None:
+            if readout:
+                margin = _SHARPNESS * (readout.log_odds(logits, known) + bias)
+                best = max(openers, key=lambda token: logits[token])
+                logits[openers] = -np.inf
+                logits[best] = logits.max() + margin
+            else:
+                logits[openers] += bias
+
+        return lean
+
+    def _awaited(self, step: Step) -> list[Tool]:
+        return awaited(step) if self._family.needs_review else []
 
 
 def _decodable(tool: Tool) -> Tool:
@@ -92,19 +137,3 @@ def _objection(lark: str) -> str:
 
 def _results(step: Step) -> list[Output]:
     return [entry for entry in current_turn(step.entries) if isinstance(entry, Output)]
-
-
-def _asked_for_but_uncalled(step: Step) -> list[Tool]:
-    """After a result: the uncalled tools for which the prompt holds each telling word of the name.
-
-    At that point a small model's first token says little about whether it is done.
-    """
-    called = {result.name for result in _results(step)}
-    turn = current_turn(step.entries) if called else ()
-    prompt = " ".join(entry.text for entry in turn if isinstance(entry, Prompt)).lower()
-
-    def is_asked_for(name: str) -> bool:
-        words = {word.lower() for word in _WORD.findall(name)} - _LOOKING_UP
-        return bool(words) and all(word.removesuffix("s") in prompt for word in words)
-
-    return [tool for tool in step.enabled if tool.name not in called and is_asked_for(tool.name)]

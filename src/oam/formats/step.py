@@ -9,7 +9,7 @@ from oam.core.events import ToolCallingMode
 from oam.core.sampling import Sampling
 from oam.core.transcript import Entry
 from oam.schema.schema import Schema
-from oam.tools.tool import Tool
+from oam.tools.tool import Tool, name_only
 
 
 class Step(Struct, frozen=True, kw_only=True):
@@ -17,6 +17,8 @@ class Step(Struct, frozen=True, kw_only=True):
     entries: Sequence[Entry]
     tools: Sequence[Tool] = ()
     """The turn's tools. They stay the same through a turn, and so does a cached prompt."""
+    by_name: frozenset[str] = frozenset()
+    """Those for which the window has room for no more than the name."""
     enabled: Sequence[Tool] = ()
     """Those that this step may call."""
     mode: ToolCallingMode = "disallowed"
@@ -30,3 +32,7 @@ class Step(Struct, frozen=True, kw_only=True):
     sampling: Sampling = Sampling()
     max_tokens: int | None = None
     top_logprobs: int | None = None
+
+    def shown(self, tools: Sequence[Tool]) -> list[Tool]:
+        """As the prompt presents them."""
+        return [name_only(tool.name) if tool.name in self.by_name else tool for tool in tools]

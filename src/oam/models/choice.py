@@ -1,50 +1,63 @@
 """From `--model`, `OAM_MODEL` and `OAM_SCRIPT` to a model."""
 
 import os
+import re
 import sys
 import threading
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
-
-from msgspec import Struct
 
 from oam.core.errors import OamError
 from oam.core.files import read_json
-from oam.models.model import Model, ModelInfo
+from oam.core.json import well_formed
+from oam.models.model import Model, ModelInfo, Unavailable
 from oam.models.scripted import ScriptedModel
 
+APPLE = "apple"
+_INSTALL = "Install oam with its `apple` extra; that needs macOS 26 and Xcode 26.4, or later."
 _shared: dict[tuple[Path, int | None], Model] = {}
 _opening = threading.Lock()
-
-
-class Unavailable(Struct, frozen=True):
-    reason: Literal["device_not_eligible", "model_not_ready", "unknown"]
-    message: str
 
 
 def model_name(name: str | os.PathLike[str] | None = None) -> str:
     return os.fspath(name or os.environ.get("OAM_MODEL") or "system")
 
 
+def shown_name(name: str | None) -> str:
+    """Without the parts of a URL that may hold a secret."""
+    name = well_formed(model_name(name))
+    return re.sub(r"(?<=//)[^/]*@|\?[^#]*", "", name) if _is_url(name) else name
+
+
 def local_model_name(name: str | os.PathLike[str] | None) -> str:
     name = model_name(name)
-    if missing := _missing_back_end(name):
-        raise OamError("model_unavailable", missing.message)
+    if name == APPLE or _is_url(name):
+        raise OamError("usage", "Apple's model and a server's are not files that oam keeps")
     return name
 
 
 def open_model(
-    name: str | os.PathLike[str] | None = None, *, context_size: int | None = None
+    name: str | os.PathLike[str] | None = None,
+    *,
+    context_size: int | None = None,
+    permissive: bool = False,
 ) -> Model:
     """Load a model, downloading it first if need be. Blocks until it is ready.
 
-    A local model is loaded once and shared, until it is closed.
+    A local model is loaded once and shared, until it is closed. `permissive` loosens the
+    guardrails of Apple's model.
     """
     if context_size is not None and context_size < 1:
         raise OamError("usage", f"the context size must be positive, not {context_size}")
-    if scripted := _scripted(context_size):
+    if scripted := scripted_model(context_size):
         return scripted
-    name = local_model_name(name)
+    name = model_name(name)
+    if _is_url(name):
+        return _upstream(name, context_size, may_load=True)
+    if apple := _apple(name, context_size, permissive):
+        if isinstance(apple, Unavailable):
+            raise OamError("model_unavailable", apple.message)
+        return apple
     from oam.store.locate import obtain
 
     with _opening:
@@ -60,15 +73,17 @@ def open_model(
 def availability(
     name: str | None = None, context_size: int | None = None
 ) -> ModelInfo | Unavailable:
-    """Loads no weights and touches no network."""
-    if scripted := _scripted(context_size):
+    """Loads no weights, and touches no network but a server that `name` points at."""
+    if scripted := scripted_model(context_size):
         return scripted.info
     name = model_name(name)
-    if missing := _missing_back_end(name):
-        return missing
+    if apple := _apple(name, context_size, permissive=False):
+        return apple if isinstance(apple, Unavailable) else apple.info
     from oam.store.locate import not_on_disk, on_disk
 
     try:
+        if _is_url(name):
+            return _upstream(name, context_size, may_load=False).info
         if not (found := on_disk(name)):
             return Unavailable("model_not_ready", not_on_disk(name))
         from oam.models.local_loader import describe
@@ -78,17 +93,39 @@ def availability(
         return Unavailable("unknown", error.message)
 
 
-def _scripted(context_size: int | None) -> ScriptedModel | None:
+def scripted_model(context_size: int | None) -> ScriptedModel | None:
     if path := os.environ.get("OAM_SCRIPT"):
         return ScriptedModel(read_json(path), context_size=context_size, source=path)
     return None
 
 
-def _missing_back_end(name: str) -> Unavailable | None:
-    if name == "apple" and sys.platform != "darwin":
-        return Unavailable("device_not_eligible", "Apple's model runs only on a Mac")
-    if name == "apple":
-        return Unavailable("unknown", "this version of oam cannot use Apple's model")
-    if name.startswith(("http://", "https://")):
-        return Unavailable("unknown", "this version of oam cannot use a model behind a URL")
-    return None
+def _is_url(name: str) -> bool:
+    return name.lower().startswith(("http://", "https://"))
+
+
+def _upstream(url: str, context_size: int | None, *, may_load: bool) -> Model:
+    from oam.models.upstream.address import Address
+    from oam.models.upstream.model import UpstreamModel
+    from oam.models.upstream.profile import ask_server
+
+    address = Address(url)
+    return UpstreamModel(address, ask_server(address, may_load=may_load), context_size)
+
+
+def _apple(name: str, context_size: int | None, permissive: bool) -> Model | Unavailable | None:
+    """None if `name` is not Apple's model, or `system` has to mean the local default."""
+    if name not in (APPLE, "system"):
+        return None
+    found: Model | Unavailable
+    if find_spec("apple_fm_sdk"):
+        try:
+            from oam.models.apple.model import open_apple
+
+            found = open_apple(context_size, permissive=permissive)
+        except (ImportError, OSError) as error:
+            found = Unavailable("unknown", f"Apple's SDK does not load ({error}). {_INSTALL}")
+    elif sys.platform == "darwin":
+        found = Unavailable("unknown", f"Apple's SDK is not installed. {_INSTALL}")
+    else:
+        found = Unavailable("device_not_eligible", "Apple's model runs only on a Mac")
+    return None if name != APPLE and isinstance(found, Unavailable) else found

@@ -9,18 +9,20 @@ from msgspec.structs import replace
 from oam.core.calls import ToolCall, new_call_id
 from oam.core.errors import OamError
 from oam.core.sampling import GREEDY, Sampling
-from oam.core.transcript import Calls, Prompt, current_turn
+from oam.core.transcript import Prompt
 from oam.engine.engine import Engine
 from oam.engine.prefix_store import common_length
 from oam.engine.request import Finish, Request
 from oam.engine.vocabulary import Vocabulary
 from oam.formats.calls import parse_calls
+from oam.formats.chains import is_baseless, putting_off, sources_first
 from oam.formats.prompt import PromptWriter
+from oam.formats.review import reviewed
 from oam.formats.steering import CALLS, DECLINED, PROSE, Steering
 from oam.formats.step import Step
 from oam.models.local_output import OutputReader
-from oam.models.model import Delta, ModelInfo, StepEnd, overflow_error
-from oam.tools.tool import RESPOND_DIRECTLY
+from oam.models.model import Delta, ModelInfo, StepEnd, overflow_error, unrepeated
+from oam.tools.tool import RESPOND_DIRECTLY, Tool
 
 _SAMPLE_CHARS_PER_TOKEN = 16
 _RETRY_SAMPLING = Sampling(temperature=0.7, top_p=0.95)
@@ -33,13 +35,14 @@ class LocalModel:
         engine: Engine,
         vocabulary: Vocabulary,
         writer: PromptWriter,
+        steering: Steering,
         unload: Callable[[], None],
     ) -> None:
         self.info = info
         self._engine = engine
         self._vocabulary = vocabulary
         self._writer = writer
-        self._steering = Steering(writer.family, vocabulary)
+        self._steering = steering
         self._unload = unload
         self._is_closed = False
         self._last: tuple[Step, Sequence[int]] | None = None
@@ -57,6 +60,7 @@ class LocalModel:
             raise await overflow_error(self, step)
         output = OutputReader(self._vocabulary, len(prompt))
         request = await asyncio.to_thread(self._request, step, prompt)
+        put_off: ToolCall | None = None
         while True:
             async with aclosing(self._engine.generate(request)) as items:
                 async for item in items:
@@ -65,7 +69,9 @@ class LocalModel:
                     else:
                         yield output.add(item)
             calls = self._calls(finish, step)
-            new_calls = _unrepeated(calls, step)
+            new_calls = unrepeated(calls, step)
+            if self._writer.family.needs_review and is_baseless(new_calls, step):
+                new_calls = []
             if finish.branch == PROSE and finish.tokens[-1:] == [self._steering.call_token]:
                 spoken = finish.tokens[:-1]  # the model said a few words first
                 request = replace(
@@ -73,18 +79,27 @@ class LocalModel:
                     prompt=[*prompt, *spoken],
                     branches=[await asyncio.to_thread(self._steering.calls, step)],
                     max_tokens=request.max_tokens - len(spoken),
-                    first_bias={},
+                    lean=None,
                 )
                 output.take_back(1)
             elif (
                 calls and not (new_calls or output.has_spoken) and (other := _instead(step, calls))
             ):
-                step, request = other, await asyncio.to_thread(self._request, other, prompt)
+                step, (prompt, _) = other, await asyncio.to_thread(self._read, other)
+                request = await asyncio.to_thread(self._request, step, prompt)
+                output.take_back(len(finish.tokens))
+            elif not put_off and (sources := self._sources_first(new_calls, step)):
+                put_off = new_calls[0]
+                looking_up = replace(step, mode="required", may_decline=False, enabled=sources)
+                branches = [await asyncio.to_thread(self._steering.calls, looking_up)]
+                request = replace(request, branches=branches, lean=None)
                 output.take_back(len(finish.tokens))
             else:
                 break
         self._last = step, [*request.prompt, *finish.tokens]
         calls = calls if step.mode == "required" and not new_calls else new_calls
+        if put_off and calls:
+            calls = [putting_off(calls[0], put_off.name)]
         if finish.cut_off and not calls:
             yield StepEnd((), output.usage, "call" if finish.branch == CALLS else "answer")
         else:
@@ -138,7 +153,7 @@ class LocalModel:
             min(step.max_tokens or room, room),
             json_sampling,
             prose_sampling,
-            self._steering.first_bias(step),
+            self._steering.lean(step),
             step.top_logprobs,
         )
 
@@ -147,20 +162,18 @@ class LocalModel:
             return [ToolCall(new_call_id(), RESPOND_DIRECTLY, {})]
         if finish.branch != CALLS or finish.cut_off:
             return []
-        return parse_calls(b"".join(self._vocabulary.pieces[t] for t in finish.tokens).decode())
+        calls = parse_calls(b"".join(self._vocabulary.pieces[t] for t in finish.tokens).decode())
+        return reviewed(calls, step) if self._writer.family.needs_review else calls
+
+    def _sources_first(self, calls: list[ToolCall], step: Step) -> list[Tool]:
+        is_doubted = self._writer.family.needs_review and len(calls) == 1
+        return sources_first(calls[0], step) if is_doubted else []
 
 
 def _with(given: Sampling, defaults: Sampling) -> Sampling:
     return replace(
         given, temperature=defaults.temperature, top_p=defaults.top_p, top_k=defaults.top_k
     )
-
-
-def _unrepeated(calls: list[ToolCall], step: Step) -> list[ToolCall]:
-    """Less those that the round before has just made."""
-    rounds = [entry.calls for entry in current_turn(step.entries) if isinstance(entry, Calls)]
-    made = [(call.name, call.arguments) for call in (rounds[-1] if rounds else ())]
-    return [call for call in calls if (call.name, call.arguments) not in made]
 
 
 def _instead(step: Step, repeated: list[ToolCall]) -> Step | None:

@@ -17,8 +17,9 @@ from oam.engine.pass_costs import remembered_costs
 from oam.engine.prefix_cache import PrefixCache
 from oam.engine.prefix_store import MemoryStore
 from oam.engine.request import Techniques
-from oam.formats.family import Family
 from oam.formats.prompt import PromptWriter
+from oam.formats.readout import Readout, stored_readout
+from oam.formats.steering import Steering
 from oam.formats.template import TemplateFailed
 from oam.models.local import LocalModel
 from oam.models.model import DEFAULT_CONTEXT_SIZE, ModelInfo
@@ -40,17 +41,17 @@ def load(
     path: Path,
     context_size: int | None = None,
     *,
-    family: Family | None = None,
     techniques: Techniques | None = None,
+    readout: Readout | None = None,
     on_close: Callable[[], object] = lambda: None,
 ) -> LocalModel:
-    """`family` overrides the one that the model's template suggests."""
+    """`readout` takes the place of the one that was fitted to the model."""
     weights = Weights(path)
     info = _info(name, weights, context_size)
     runner = LlamaRunner(weights, SLOTS, info.context_size)
     try:
         vocabulary = weights.vocabulary()
-        writer = PromptWriter(weights.metadata("tokenizer.chat_template"), vocabulary, family)
+        writer = PromptWriter(weights.metadata("tokenizer.chat_template"), vocabulary)
         folder = model_folder(_identity(path))
         costs = remembered_costs(runner, folder / f"costs-{thread_count()}.json")
         cache = PrefixCache(runner, MemoryStore(idle_prefix_bytes()), DiskStore(folder))
@@ -69,7 +70,10 @@ def load(
         atexit.unregister(model.close)
         weights.close()
 
-    model = LocalModel(info, engine, vocabulary, writer, unload)
+    if readout is None and (fitted := writer.family.readouts.get(weights.parameters)):
+        readout = stored_readout(fitted)
+    steering = Steering(writer.family, vocabulary, readout)
+    model = LocalModel(info, engine, vocabulary, writer, steering, unload)
     atexit.register(model.close)  # a GPU back end aborts at exit if its buffers are still held
     return model
 
@@ -77,9 +81,8 @@ def load(
 def _info(name: str, weights: Weights, context_size: int | None) -> ModelInfo:
     languages = string_list(weights.path, "general.languages")
     wanted = context_size or DEFAULT_CONTEXT_SIZE
-    return ModelInfo(
-        name, min(wanted, weights.trained_context or wanted), languages, controls_decoding=True
-    )
+    size = min(wanted, weights.trained_context or wanted)
+    return ModelInfo(name, size, languages, controls_decoding=True, takes_penalties=True)
 
 
 def _identity(path: Path) -> str:

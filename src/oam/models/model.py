@@ -1,6 +1,7 @@
 """What every back end does: one steered step."""
 
 from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
 from typing import Literal, Protocol
 
 from msgspec import Struct
@@ -9,8 +10,9 @@ from msgspec.structs import replace
 from oam.core.calls import ToolCall
 from oam.core.errors import CutOff, OamError
 from oam.core.events import TokenScore, Usage
-from oam.core.transcript import Output, Prompt
+from oam.core.transcript import Calls, Output, Prompt, current_turn
 from oam.formats.step import Step
+from oam.tools.tool import Tool
 
 DEFAULT_CONTEXT_SIZE = 8192
 
@@ -21,7 +23,20 @@ class ModelInfo(Struct, frozen=True):
     context_size: int
     languages: tuple[str, ...] = ()
     controls_decoding: bool = False
-    """It holds JSON to its schema as it writes, applies penalties, and scores tokens."""
+    """It holds JSON to its schema as it writes, and scores tokens."""
+    takes_penalties: bool = False
+    sees_images: bool = False
+    estimates_tokens: bool = False
+    """Its counts are too rough to refuse an input by; the step itself does that."""
+    parallel_steps: int = 4
+    """How many steps it pays to run at once."""
+
+
+class Unavailable(Struct, frozen=True):
+    reason: Literal[
+        "device_not_eligible", "apple_intelligence_not_enabled", "model_not_ready", "unknown"
+    ]
+    message: str
 
 
 class Delta(Struct, frozen=True):
@@ -62,6 +77,22 @@ class Model(Protocol):
         """
 
     def close(self) -> None: ...
+
+
+async def warm(model: Model, instructions: str, tools: Sequence[Tool]) -> None:
+    """Have a local model read these now, so that the first real step finds them cached."""
+    if model.info.controls_decoding:
+        step = Step(instructions=instructions, entries=[Prompt("Hi")], tools=tools, max_tokens=2)
+        async with aclosing(model.step(step)) as items:
+            async for _ in items:
+                pass
+
+
+def unrepeated(calls: list[ToolCall], step: Step) -> list[ToolCall]:
+    """Less those that the round before has just made."""
+    rounds = [entry.calls for entry in current_turn(step.entries) if isinstance(entry, Calls)]
+    made = [(call.name, call.arguments) for call in (rounds[-1] if rounds else ())]
+    return [call for call in calls if (call.name, call.arguments) not in made]
 
 
 def cut_off_error(what: str, step: Step, output_tokens: int) -> CutOff:

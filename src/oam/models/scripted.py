@@ -13,13 +13,13 @@ from oam.core.calls import ToolCall, new_call_id
 from oam.core.errors import ModelErrorCode, OamError
 from oam.core.events import Usage
 from oam.core.json import JSON, JSONObject, Place, dumps
-from oam.core.transcript import Calls, Foreign, Output, Prompt, current_turn
+from oam.core.transcript import Output, Prompt, current_turn
 from oam.formats.step import Step
+from oam.models.estimate import estimated_input, estimated_tokens
 from oam.models.model import DEFAULT_CONTEXT_SIZE, Delta, ModelInfo, StepEnd
 
 SCRIPTED = "scripted (OAM_SCRIPT)"
 _KINDS = ("text", "toolCalls", "json", "template", "error")
-_CHARS_PER_TOKEN = 4
 
 
 class _Call(Struct):
@@ -48,10 +48,10 @@ class ScriptedModel:
     """`script` is a list of steps, or `{"steps": […], "fallback": step}`."""
 
     def __init__(
-        self, script: JSON, *, context_size: int | None = None, source: str = "script"
+        self, script: JSON, *, context_size: int | None = None, source: str | Place = "script"
     ) -> None:
-        self.info = ModelInfo(SCRIPTED, context_size or DEFAULT_CONTEXT_SIZE)
-        place = steps_place = Place(source)
+        self.info = ModelInfo(SCRIPTED, context_size or DEFAULT_CONTEXT_SIZE, sees_images=True)
+        place = steps_place = Place(source) if isinstance(source, str) else source
         if isinstance(script, dict):
             if not script.keys().isdisjoint(_KINDS):
                 raise place.error("this is a single step; put it in an array")
@@ -86,18 +86,12 @@ class ScriptedModel:
         read = await self.count_tokens(step)
         size = math.ceil(len(text) / line.chunks) if len(text) > line.chunks else line.chunks
         for start in range(0, len(text), size):
-            written = _tokens(min(start + size, len(text)))
+            written = estimated_tokens(text[: start + size])
             yield Delta(text[start : start + size], Usage(read, 0, written))
-        yield StepEnd(calls, Usage(read, 0, _tokens(len(dumps(calls) if calls else text))))
+        yield StepEnd(calls, Usage(read, 0, estimated_tokens(dumps(calls) if calls else text)))
 
     async def count_tokens(self, step: Step) -> int:
-        texts = [step.instructions, *(dumps(tool.definition) for tool in step.tools)]
-        texts += [
-            dumps(entry.calls) if isinstance(entry, Calls) else entry.text
-            for entry in step.entries
-            if not isinstance(entry, Foreign)
-        ]
-        return _tokens(sum(map(len, texts)))
+        return estimated_input(step)
 
     async def fits(self, step: Step, limit_tokens: int) -> bool:
         return True
@@ -128,8 +122,3 @@ def _filled(template: str, step: Step) -> str:
         "toolOutputs": "\n".join(outputs),
     }
     return re.sub(rf"\{{({'|'.join(values)})\}}", lambda match: values[match[1]], template)
-
-
-def _tokens(characters: int) -> int:
-    """An estimate: a script has no tokenizer."""
-    return math.ceil(characters / _CHARS_PER_TOKEN)

@@ -8,9 +8,10 @@ from oam.schema.shape import NOTES, definition_name
 
 def generation_schema(shape: JSONObject, name: str) -> JSONObject:
     """`name` is the title of a root that has none."""
-    dialect = _Dialect(shape.get("$defs", {}))
+    title = shape.get("title") or name
+    dialect = _Dialect(shape.get("$defs", {}), title)
     body = {key: value for key, value in shape.items() if key != "$defs"}
-    root = dialect.convert(body, shape.get("title") or name)
+    root = dialect.convert(body, title)
     return root | ({"$defs": dialect.definitions} if dialect.definitions else {})
 
 
@@ -20,7 +21,8 @@ def type_name(words: str) -> str:
 
 
 class _Dialect:
-    def __init__(self, definitions: JSONObject) -> None:
+    def __init__(self, definitions: JSONObject, root_title: str) -> None:
+        self._titles = {root_title, *definitions}
         self.definitions: JSONObject = dict.fromkeys(definitions)
         for name, shape in definitions.items():
             self.definitions[name] = self.convert(shape, name)
@@ -38,7 +40,7 @@ class _Dialect:
             ]
         if "properties" not in node:
             return converted
-        present = {name: _without_null(member) for name, member in node["properties"].items()}
+        present = {name: without_null(member) for name, member in node["properties"].items()}
         converted["properties"] = {
             name: self._nested(member, title + type_name(name)) for name, member in present.items()
         }
@@ -53,17 +55,21 @@ class _Dialect:
             assert definition_name(node) in self.definitions
             return {key: value for key, value in node.items() if key != "title"}
         if "properties" not in node:
-            return self.convert(node, title)
-        title = type_name(node.get("title", "")) or type_name(title) or "Item"
-        if title in self.definitions:
-            title = f"{title}_{len(self.definitions)}"
+            return self.convert(node, self._unused(title) if "anyOf" in node else title)
+        title = self._unused(type_name(node.get("title", "")) or type_name(title) or "Item")
         self.definitions[title] = None
         self.definitions[title] = self.convert(node, title)
         description = {"description": node["description"]} if "description" in node else {}
         return {"$ref": f"#/$defs/{title}"} | description
 
+    def _unused(self, title: str) -> str:
+        while title in self._titles:
+            title = f"{title}_{len(self._titles)}"
+        self._titles.add(title)
+        return title
 
-def _without_null(node: JSONObject) -> JSONObject:
+
+def without_null(node: JSONObject) -> JSONObject:
     """The dialect has no null: a property that may be null is one that may be left out."""
     branches = [branch for branch in node.get("anyOf", ()) if branch.get("type") != "null"]
     if not branches or len(branches) == len(node["anyOf"]):

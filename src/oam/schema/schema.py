@@ -31,6 +31,9 @@ class Schema(Generic[T]):
     `parse` turns a valid value into the caller's own type, and may refuse it with `ValueError`.
     """
 
+    request: str | None = None
+    """Words that ask for the answer, in place of an outline of the schema."""
+
     def __init__(
         self,
         document: JSON,

@@ -22,3 +22,9 @@ def dereference(node: JSONObject, root: JSONObject) -> JSONObject:
 
 def definition_name(reference: JSONObject) -> str:
     return str(reference["$ref"]).removeprefix(DEFS)
+
+
+def closed_object(properties: JSONObject, required: list[str] | None = None) -> JSONObject:
+    """With these properties and no others. By default, all are required."""
+    rules = {"required": [*properties] if required is None else required}
+    return {"type": "object", "properties": properties} | rules | {"additionalProperties": False}

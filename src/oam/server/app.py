@@ -103,7 +103,7 @@ class _Service:
     async def stats(self, request: Request) -> Response:
         load = {
             "active_requests": self.completions.gate.active,
-            "max_concurrent": self.settings.max_concurrent,
+            "max_concurrent": self.completions.gate.slots,
         }
         return json_response(self._debug_log().stats() | load)
 

@@ -16,7 +16,12 @@ _ALWAYS = (
     *("tools", "tool_choice", "parallel_tool_calls", "response_format"),
     *("x_context_strategy", "x_context_max_turns", "x_context_output_reserve"),
 )
-_NEED_DECODING = ("logprobs", "top_logprobs", "presence_penalty", "frequency_penalty")
+_SCORES = ("logprobs", "top_logprobs")
+_PENALTIES = ("presence_penalty", "frequency_penalty")
+
+
+def unsupported_parameters(info: ModelInfo) -> tuple[str, ...]:
+    return _SCORES * (not info.controls_decoding) + _PENALTIES * (not info.takes_penalties)
 
 
 class Catalogue:
@@ -42,14 +47,16 @@ class Catalogue:
 
     def entry(self, model_id: str) -> JSONObject:
         self.check(model_id)
-        decodes = self._info.controls_decoding
+        unsupported = unsupported_parameters(self._info)
         return {
             "id": model_id,
             "object": "model",
             "created": self._created,
             "owned_by": "oam",
             "context_window": self._info.context_size,
-            "supported_parameters": _ALWAYS + (_NEED_DECODING if decodes else ()),
-            "unsupported_parameters": () if decodes else _NEED_DECODING,
+            "supported_parameters": [
+                n for n in _ALWAYS + _SCORES + _PENALTIES if n not in unsupported
+            ],
+            "unsupported_parameters": unsupported,
             "notes": f"Answered by {self.variant}.",
         } | ({} if model_id == DEFAULT_MODEL else {"parent": DEFAULT_MODEL})

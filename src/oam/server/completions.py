@@ -2,17 +2,22 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from oam.agent.loop import TurnLoop
+from oam.agent.shortlist import shortlisted
 from oam.agent.trimming import fitted
 from oam.core.errors import CutOff, OamError
 from oam.core.events import Completed, ModelStep, Partial, Paused, Text, TokenScore
-from oam.core.turn import Options, Turn
+from oam.core.transcript import current_turn
+from oam.core.turn import Turn
 from oam.formats.step import Step
 from oam.models.model import Model, overflow_error
+from oam.server.catalogue import unsupported_parameters
+from oam.server.codecs.fields import fault
 from oam.server.errors import ApiError, bad_field
 from oam.server.exchange import Chat, Choice, More, Reply
 from oam.server.gate import Gate
@@ -26,9 +31,15 @@ _CHOICES_AT_ONCE = 4
 Emit = Callable[[More | Choice], None]
 
 
+class Prepared(Struct, frozen=True):
+    chat: Chat
+    trimmed_messages: int
+    tools_by_name: int
+
+
 class Completions:
     def __init__(self, model: Model, settings: Settings) -> None:
-        self.gate = Gate(settings.max_concurrent)
+        self.gate = Gate(settings.max_concurrent or model.info.parallel_steps)
         self._model = model
         self._settings = settings
         self._hidden = HiddenRounds()
@@ -36,21 +47,23 @@ class Completions:
     async def count_tokens(self, chat: Chat) -> int:
         return await self._model.count_tokens(_first_step(self._with_own(chat)))
 
-    async def prepared(self, chat: Chat, on_progress: Callable[[], None]) -> tuple[Chat, int]:
-        """Ready to run, and how many messages were trimmed. Refuses all that can be refused now."""
-        self._check_supported(chat.options)
-        chat = self._with_own(chat)
-        step = _first_step(chat)
+    async def prepared(self, chat: Chat, on_progress: Callable[[], None]) -> Prepared:
+        """Refuses all that can be refused now."""
+        self._check_supported(chat)
+        chat, model, trimmed = self._with_own(chat), self._model, 0
+        step, reserved = _first_step(chat), chat.options.reserved_response_tokens
         if chat.context is None:
-            if not await self._model.fits(step, self._model.info.context_size - 1):
-                raise await overflow_error(self._model, step)
-            return chat, 0
-        if chat.context.strategy == "summarize":  # it may run the model
-            async with self.gate.slot(on_progress):
-                entries, trimmed = await fitted(self._model, step, chat.context, on_progress)
-        else:
-            entries, trimmed = await fitted(self._model, step, chat.context)
-        return replace(chat, entries=entries), trimmed
+            step = await shortlisted(model, step, reserved)
+            size = model.info.context_size
+            if not (model.info.estimates_tokens or await model.fits(step, size - 1)):
+                raise await overflow_error(model, step)
+            return Prepared(chat, trimmed, len(step.by_name))
+        turn = replace(step, entries=current_turn(step.entries))
+        step = replace(step, by_name=(await shortlisted(model, turn, reserved)).by_name)
+        may_run_model = chat.context.strategy == "summarize"
+        async with self.gate.slot(on_progress) if may_run_model else nullcontext():
+            entries, trimmed = await fitted(model, step, chat.context, on_progress)
+        return Prepared(replace(chat, entries=entries), trimmed, len(step.by_name))
 
     async def run(self, chat: Chat, emit: Emit, on_progress: Callable[[], None]) -> Reply:
         def note_progress() -> None:
@@ -74,14 +87,17 @@ class Completions:
                 raise failures.exceptions[0] from None
             return Reply([task.result() for task in tasks])
 
-    def _check_supported(self, options: Options) -> None:
+    def _check_supported(self, chat: Chat) -> None:
+        info, options = self._model.info, chat.options
+        if chat.first_image and not info.sees_images:
+            raise fault("invalid_image", chat.first_image, "the model cannot see images")
         asked = {
             "logprobs": options.top_logprobs is not None,
             "presence_penalty": options.presence_penalty,
             "frequency_penalty": options.frequency_penalty,
         }
-        for name, value in asked.items():
-            if value and not self._model.info.controls_decoding:
+        for name in unsupported_parameters(info):
+            if asked.get(name):
                 raise bad_field("unsupported_parameter", name, "this model does not support it")
 
     def _with_own(self, chat: Chat) -> Chat:

@@ -25,7 +25,7 @@ from oam.server.settings import KEEP_ALIVE_SECONDS, STALL_SECONDS
 logger = logging.getLogger("oam.server")
 CLIENT_LEFT = 499
 _QUICK_BYTES = 64 * 2**10
-_SLOW_KEYWORDS = (b'Of"', b'"$ref"', b'"pattern')
+_SLOW_KEYWORDS = (b'Of"', b'"$ref"', b'"pattern', b"base64")
 _WARNING_CHARS = 1500
 
 Item = More | Choice | Reply | ApiError
@@ -96,10 +96,14 @@ class Delivery:
 
         try:
             async with asyncio.timeout(seconds) as limit:
-                chat, trimmed = await completions.prepared(chat, on_progress)
-                if trimmed:
+                prepared = await completions.prepared(chat, on_progress)
+                chat = prepared.chat
+                if trimmed := prepared.trimmed_messages:
                     self._headers["X-OAM-Trimmed-Messages"] = str(trimmed)
                     self._events.append(f"trimmed {trimmed} messages")
+                if by_name := prepared.tools_by_name:
+                    self._headers["X-OAM-Tools-By-Name"] = str(by_name)
+                    self._events.append(f"showed {by_name} tools by name alone")
                 self._items.put_nowait(
                     await completions.run(chat, self._items.put_nowait, on_progress)
                 )

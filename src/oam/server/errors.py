@@ -1,5 +1,6 @@
 """Every failure as an HTTP status and a body."""
 
+import math
 from collections.abc import Mapping
 
 from starlette.responses import Response
@@ -90,7 +91,7 @@ def api_error(error: OamError) -> ApiError:
     status, code = _MODEL_ERRORS.get(error.code, (500, "generation_failed"))
     wait = error.retry_after_seconds
     return ApiError(
-        status, code, error.message, None, {"Retry-After": f"{wait:.0f}"} if wait else None
+        status, code, error.message, None, {"Retry-After": str(math.ceil(wait))} if wait else None
     )
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from oam.agent.trimming import ContextPolicy
 from oam.core.calls import ToolCall
 from oam.core.events import TokenScore, Usage
-from oam.core.json import JSONObject
+from oam.core.json import JSONObject, Place
 from oam.core.transcript import Entry
 from oam.core.turn import Options
 from oam.schema.schema import Schema
@@ -21,6 +21,7 @@ class Chat(Struct, frozen=True, kw_only=True):
     model: str
     instructions: str
     entries: list[Entry]
+    first_image: Place | None = None
     tools: tuple[Tool, ...]
     options: Options
     schema: Schema[Any] | None = None

@@ -11,7 +11,7 @@ from oam.server.settings import MAX_QUEUED
 class Gate:
     def __init__(self, slots: int) -> None:
         self.active = 0
-        self._slots = slots
+        self.slots = slots
         self._semaphore = asyncio.Semaphore(slots)
         self._waiting: set[Callable[[], None]] = set()
 
@@ -26,7 +26,7 @@ class Gate:
 
     @asynccontextmanager
     async def slot(self, on_progress: Callable[[], None]) -> AsyncIterator[None]:
-        if self.active + self.queued >= self._slots + MAX_QUEUED:
+        if self.active + self.queued >= self.slots + MAX_QUEUED:
             raise ApiError(429, "rate_limited", f"{MAX_QUEUED} requests are already waiting")
         self._waiting.add(on_progress)
         try:

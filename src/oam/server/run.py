@@ -4,14 +4,11 @@ import asyncio
 import signal
 import socket
 from collections.abc import Callable
-from contextlib import aclosing
 from types import FrameType
 
 import uvicorn
 
-from oam.core.transcript import Prompt
-from oam.formats.step import Step
-from oam.models.model import Model
+from oam.models.model import Model, warm
 from oam.server.app import create_app
 from oam.server.protocol import StrictProtocol
 from oam.server.settings import DELIVERY_SECONDS, Settings
@@ -47,8 +44,8 @@ class Server(uvicorn.Server):
         self._on_ready = on_ready
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        if self._model.info.controls_decoding:
-            await _warm(self._model, self._settings)
+        # With some tool, so that the text which every request with tools begins with is read.
+        await warm(self._model, self._settings.instructions, self._settings.tools or [Tool("warm")])
         await super().startup(sockets)
         self._on_ready()
 
@@ -62,14 +59,3 @@ class Server(uvicorn.Server):
         """Each request then ends as if its client had left, tools and all."""
         for connection in list(self.server_state.connections):
             connection.transport.abort()
-
-
-async def _warm(model: Model, settings: Settings) -> None:
-    """Touch the weights, and read the text that every request with tools begins with."""
-    tools = settings.tools or (Tool("warm"),)
-    step = Step(
-        instructions=settings.instructions, entries=[Prompt("Hi")], tools=tools, max_tokens=2
-    )
-    async with aclosing(model.step(step)) as items:
-        async for _ in items:
-            pass

@@ -25,7 +25,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     instructions: str = ""
     tools: tuple[Tool, ...] = ()
     aliases: Mapping[str, str] = {}
-    max_concurrent: int = 4
+    max_concurrent: int | None = None
+    """None: as many as suit the model."""
     timeout_seconds: float | None = None
     token: str | None = None
     public_health: bool = False

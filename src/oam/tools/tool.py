@@ -1,5 +1,6 @@
 """A tool, and the rules for a set of them."""
 
+import functools
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
@@ -53,6 +54,12 @@ class Tool:
         return f"Tool({self.name!r})"
 
     @property
+    def takes_arguments(self) -> bool:
+        shape = self.parameters.shape
+        is_open = shape.get("additionalProperties") is not False or "patternProperties" in shape
+        return is_open or bool(shape["properties"])
+
+    @property
     def definition(self) -> JSONObject:
         """In OpenAI's form. It says nothing of how the tool runs."""
         return self.described_by(self.parameters.document)
@@ -64,6 +71,11 @@ class Tool:
     @property
     def generation_schema(self) -> JSONObject:
         return generation_schema(self.parameters.shape, f"{type_name(self.name)}Arguments")
+
+
+@functools.lru_cache(maxsize=4096)
+def name_only(name: str) -> Tool:
+    return Tool(name)
 
 
 def arguments_schema(parameters: JSON | Schema[Any], place: Place) -> Schema[Any]:

@@ -14,12 +14,12 @@ from oam.core.files import read_json, replacing
 from oam.core.json import JSON, JSONObject, Place, dumps, well_formed
 from oam.core.transcript import Calls, Entry, Instructions, Prompt, current_turn
 from oam.core.turn import Count, Options, Round, Turn
+from oam.formats import apple_transcript as transcript
 from oam.models.model import ModelInfo
 from oam.models.scripted import SCRIPTED
 from oam.schema.schema import Schema
 from oam.tools.definitions import parse_tools
 from oam.tools.tool import Tool
-from oam.wire import transcript
 
 
 class Conversation(Struct, frozen=True, kw_only=True):

@@ -51,6 +51,10 @@ class Weights:
         return int(length) if length and length.isdecimal() and int(length) else None
 
     @property
+    def parameters(self) -> int:
+        return int(llama_cpp.llama_model_n_params(self.handle))
+
+    @property
     def can_rewind(self) -> bool:
         """Recurrent layers keep one state for a whole sequence, so its end cannot be cut off."""
         is_recurrent = llama_cpp.llama_model_is_recurrent(self.handle)

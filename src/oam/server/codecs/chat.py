@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from oam import __version__
 from oam.core.calls import ToolCall
 from oam.core.events import TokenScore, Usage
-from oam.core.json import JSON, JSONObject, Place, dumps
+from oam.core.json import JSON, JSONObject, Place
 from oam.core.turn import Penalty
 from oam.server.codecs.fields import (
     BODY,
@@ -18,6 +18,7 @@ from oam.server.codecs.fields import (
     answer_schema,
     fault,
     parse,
+    parts_of,
     text_of,
     token_limit,
 )
@@ -105,6 +106,7 @@ class ChatCodec:
         self.chat = request.chat(
             history.instructions,
             entries,
+            history.first_image,
             toolbox.tools,
             toolbox.warnings,
             schema,
@@ -208,11 +210,7 @@ class ChatCodec:
         return {"content": logprobs_json(scores), "refusal": None}
 
     def _call_json(self, call: ToolCall) -> JSONObject:
-        function = {
-            "name": self._toolbox.client_name(call.name)[0],
-            "arguments": dumps(call.arguments),
-        }
-        return {"id": call.id, "type": "function", "function": function}
+        return replace(call, name=self._toolbox.client_name(call.name)[0]).openai_json()
 
 
 def _check(request: _Request) -> None:
@@ -239,10 +237,11 @@ def _history(messages: list[JSON]) -> History:
     for index, document in enumerate(messages):
         place = BODY.at("messages", index)
         message = parse(document, _Message, place)
-        text = text_of(message.content, place.at("content"))
         if message.role == "user":
-            history.user(text)
-        elif message.role == "assistant":
+            history.user(parts_of(message.content, place.at("content")))
+            continue
+        text = text_of(message.content, place.at("content"))
+        if message.role == "assistant":
             history.close_round()
             history.assistant(text or message.refusal)
             for position, listed in enumerate(message.tool_calls):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar, get_args
 from msgspec import Meta, Struct
 
 from oam.agent.trimming import ContextPolicy, Strategy
+from oam.core.images import Image
 from oam.core.json import JSON, JSONObject, Place, json_path
 from oam.core.transcript import Entry
 from oam.core.turn import Options, Positive
@@ -23,9 +24,7 @@ _IMAGE_PARTS = ("image_url", "input_image", "image")
 
 
 def parse(value: JSON, shape: type[T], place: Place) -> T:
-    if isinstance(value, dict):
-        value = {key: member for key, member in value.items() if member is not None}
-    return place.convert(value, shape)
+    return place.read(value, shape)
 
 
 def fault(code: str, place: Place, problem: str) -> ApiError:
@@ -49,6 +48,7 @@ class Common(Struct, kw_only=True):
         self,
         instructions: str,
         entries: list[Entry],
+        first_image: Place | None,
         tools: tuple[Tool, ...],
         warnings: Sequence[str],
         schema: Schema[Any] | None,
@@ -58,6 +58,7 @@ class Common(Struct, kw_only=True):
             model=self.model,
             instructions=instructions,
             entries=entries,
+            first_image=first_image,
             tools=tools,
             options=Options(temperature=self.temperature, top_p=self.top_p, **options),
             schema=schema,
@@ -99,16 +100,37 @@ class _Part(Struct):
     source: JSONObject = {}
 
 
-def text_of(content: JSON, place: Place) -> str:
-    """A string, or parts that are joined. Nothing is dropped in silence, and no URL is fetched."""
+class Attached(Struct, frozen=True):
+    image: Image
+    place: Place
+
+
+Part = str | Attached
+
+
+def parts_of(content: JSON, place: Place) -> list[Part]:
+    """A string, or an array of parts. Nothing is dropped in silence, and no URL is fetched."""
     if isinstance(content, str | None):
-        return content or ""
+        return [content or ""]
     if not isinstance(content, list):
         raise fault("invalid_type", place, "expected a string or an array of parts")
-    return "\n".join(part_text(part, place.at(index)) for index, part in enumerate(content))
+    return [one_part(part, place.at(index)) for index, part in enumerate(content)]
 
 
-def part_text(document: JSON, place: Place) -> str:
+def text_of(content: JSON, place: Place) -> str:
+    return joined(parts_of(content, place))
+
+
+def joined(parts: Sequence[Part]) -> str:
+    texts = []
+    for part in parts:
+        if isinstance(part, Attached):
+            raise fault("invalid_image", part.place, "only a user message can hold an image")
+        texts.append(part)
+    return "\n".join(texts)
+
+
+def one_part(document: JSON, place: Place) -> Part:
     part = parse(document, _Part, place)
     if part.type in _TEXT_PARTS:
         if (text := part.refusal if part.type == "refusal" else part.text) is None:
@@ -123,7 +145,12 @@ def part_text(document: JSON, place: Place) -> str:
     url = part.image_url.get("url") if isinstance(part.image_url, dict) else part.image_url
     if part.source.get("type") == "url" or (isinstance(url, str) and not url.startswith("data:")):
         raise fault("unsupported_image_url", place, "an image must be a data: URL; none is fetched")
-    raise fault("invalid_image", place, "the model cannot see images")
+    try:
+        return Attached(
+            Image.from_url(str(url or f"data:;base64,{part.source.get('data')}")), place
+        )
+    except ValueError as error:
+        raise fault("invalid_image", place, str(error)) from None
 
 
 class _Format(Struct):

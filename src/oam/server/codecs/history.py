@@ -1,15 +1,19 @@
 """Builds a conversation from a request's messages, checking that calls and results pair up."""
 
+from collections.abc import Sequence
+
 from oam.core.calls import ToolCall, replayed_arguments
+from oam.core.images import Image
 from oam.core.json import JSON, Place
 from oam.core.transcript import Answer, Calls, Entry, Output, Prompt
-from oam.server.codecs.fields import fault
-
-_PARAGRAPH = "\n\n"
+from oam.formats.plain import paragraphs
+from oam.server.codecs.fields import Attached, Part, fault
 
 
 class History:
     def __init__(self) -> None:
+        self.first_image: Place | None = None
+        self._images: list[Image] = []
         self._instructions: list[str] = []
         self._entries: list[Entry] = []
         self._said: list[str] = []  # by the user, since anyone else spoke
@@ -19,15 +23,19 @@ class History:
 
     @property
     def instructions(self) -> str:
-        return _PARAGRAPH.join(filter(None, self._instructions))
+        return paragraphs(*self._instructions)
 
     def system(self, text: str) -> None:
         self._instructions.append(text)
 
-    def user(self, text: str) -> None:
+    def user(self, parts: Sequence[Part]) -> None:
         self.close_round()
+        text = "\n".join(part for part in parts if isinstance(part, str))
+        attached = [part for part in parts if isinstance(part, Attached)]
+        self.first_image = self.first_image or next((part.place for part in attached), None)
         self._said.append(text)
-        self._may_end = bool(text.strip())
+        self._images += [part.image for part in attached]
+        self._may_end = bool(text.strip() or attached)
 
     def assistant(self, text: str) -> None:
         if self._results or not self._calls:  # Responses may put words between a round's calls
@@ -66,8 +74,8 @@ class History:
 
     def _close_prompt(self) -> None:
         if self._said:
-            self._entries.append(Prompt(_PARAGRAPH.join(filter(None, self._said))))
-            self._said = []
+            self._entries.append(Prompt(paragraphs(*self._said), images=tuple(self._images)))
+            self._said, self._images = [], []
 
     def close_round(self) -> None:
         for call_id, (_, place) in self._calls.items():

@@ -15,8 +15,9 @@ from oam.server.codecs.fields import (
     Typed,
     answer_schema,
     fault,
+    joined,
+    one_part,
     parse,
-    part_text,
     text_of,
     token_limit,
 )
@@ -107,6 +108,7 @@ class MessagesCodec:
         self.chat = request.chat(
             history.instructions,
             entries,
+            history.first_image,
             toolbox.tools,
             toolbox.warnings,
             schema,
@@ -193,7 +195,7 @@ def _read_message(document: JSON, place: Place, history: History) -> None:
     """A system message in mid-conversation stays where it is, so that the prefix stays cached."""
     message = parse(document, _Message, place)
     blocks = [_text_block(message.content)] if isinstance(message.content, str) else message.content
-    texts, results = [], 0
+    parts, results = [], 0
     if message.role == "assistant":
         history.close_round()
     for index, block in enumerate(blocks):
@@ -208,11 +210,11 @@ def _read_message(document: JSON, place: Place, history: History) -> None:
             history.result(result.tool_use_id, output.text, at.at("tool_use_id"))
             results += 1
         elif kind not in _NOT_FOR_THE_MODEL and not kind.endswith("_tool_result"):
-            texts.append(part_text(block, at))
+            parts.append(one_part(block, at))
     if message.role == "assistant":
-        history.assistant("\n".join(texts))
-    elif any(map(str.strip, texts)) or not results:
-        history.user("\n".join(texts))
+        history.assistant(joined(parts))
+    elif not results or any(not isinstance(part, str) or part.strip() for part in parts):
+        history.user(parts)
 
 
 def _text_block(text: str) -> JSONObject:

@@ -54,7 +54,7 @@ class ResponsesCodec:
         history = History()
         history.system(request.instructions or "")
         if isinstance(request.input, str):
-            history.user(request.input)
+            history.user([request.input])
         else:
             read_items(request.input, history)
         entries = history.entries(BODY.at("input"))
@@ -65,6 +65,7 @@ class ResponsesCodec:
         self.chat = request.chat(
             history.instructions,
             entries,
+            history.first_image,
             toolbox.tools,
             toolbox.warnings,
             schema,

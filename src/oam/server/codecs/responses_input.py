@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from oam.core.json import JSON, Place
-from oam.server.codecs.fields import BODY, Typed, fault, parse, text_of
+from oam.server.codecs.fields import BODY, Typed, fault, joined, parse, parts_of, text_of
 from oam.server.codecs.history import History
 from oam.server.codecs.toolbox import Toolbox, model_name
 from oam.server.errors import ApiError
@@ -49,10 +49,12 @@ def read_items(items: list[JSON], history: History) -> None:
         match kind := parse(item, _Item, place).type:
             case "message":
                 message = parse(item, _Message, place)
-                speak = {"user": history.user, "assistant": history.assistant}
-                speak.get(message.role, history.system)(
-                    text_of(message.content, place.at("content"))
-                )
+                parts = parts_of(message.content, place.at("content"))
+                if message.role == "user":
+                    history.user(parts)
+                else:
+                    speak = history.assistant if message.role == "assistant" else history.system
+                    speak(joined(parts))
             case "function_call" | "custom_tool_call":
                 call = parse(item, _Call, place)
                 arguments = call.arguments if kind == "function_call" else {"input": call.input}

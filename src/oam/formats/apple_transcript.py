@@ -1,11 +1,13 @@
 """Apple's `FoundationModels.Transcript` JSON."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct, field
 
 from oam.core.calls import ToolCall, replayed_arguments
+from oam.core.images import Image
 from oam.core.json import JSON, JSONObject, Place, dumps, loads
 from oam.core.transcript import Answer, Calls, Entry, Foreign, Instructions, Output, Prompt, new_id
 from oam.schema.dialect import generation_schema
@@ -20,10 +22,15 @@ class _Structure(Struct):
     content: JSON
 
 
+class _Attachment(Struct):
+    data: JSON = ""
+
+
 class _Segment(Struct):
     type: str
     text: str | None = None
     structure: _Structure | None = None
+    attachment: _Attachment | None = None
 
 
 class _Call(Struct):
@@ -87,11 +94,20 @@ def _text(entry: _Entry, place: Place) -> str:
     return "\n".join(parts)
 
 
+def _prompt(entry: _Entry, text: str, source: JSONObject) -> Prompt:
+    attached = [segment.attachment for segment in entry.contents or () if segment.attachment]
+    images = []
+    for attachment in attached:
+        with suppress(ValueError):
+            images.append(Image.from_url(str(attachment.data)))
+    unreadable = len(attached) - len(images)
+    return Prompt(text, None, tuple(images), unreadable, id=entry.id, source=source)
+
+
 def _entries(entry: _Entry, text: str, source: JSONObject) -> list[Entry]:
     match entry.role:
         case "user":
-            images = sum(segment.type == "attachment" for segment in entry.contents or ())
-            return [Prompt(text, images=images, id=entry.id, source=source)]
+            return [_prompt(entry, text, source)]
         case "response" if entry.tool_calls:
             calls = tuple(
                 ToolCall(c.id, c.name, replayed_arguments(c.arguments)) for c in entry.tool_calls
@@ -132,8 +148,16 @@ def _encoded(entry: Entry) -> JSONObject:
     if entry.source is not None:
         return entry.source
     match entry:
-        case Prompt(text=text, shape=shape):
-            fields: JSONObject = {"options": {}, "contextOptions": {}, "contents": _contents(text)}
+        case Prompt(text=text, shape=shape, images=images):
+            contents = _contents(text) + [
+                {
+                    "type": "attachment",
+                    "id": new_id(),
+                    "attachment": {"type": "image", "data": i.url},
+                }
+                for i in images
+            ]
+            fields: JSONObject = {"options": {}, "contextOptions": {}, "contents": contents}
             if shape is not None:
                 schema = generation_schema(shape, _RESPONSE)
                 named = {"name": schema.get("title", _RESPONSE), "schema": schema}

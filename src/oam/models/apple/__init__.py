@@ -1,0 +1,1 @@
+"""Apple's on-device model, through `apple-fm-sdk`."""
