@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 from support import downloads
+from support.bridge import playing
 from support.command import Oam
 from support.server import serving
 
@@ -33,6 +34,12 @@ def own_folders(tmp_path_factory):
 @pytest.fixture
 def oam(tmp_path):
     return Oam(tmp_path)
+
+
+@pytest.fixture
+def game(oam):
+    with playing(oam, script=[]) as game:
+        yield game
 
 
 @pytest.fixture(scope="session")

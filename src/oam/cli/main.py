@@ -17,6 +17,7 @@ from oam.cli.cache import cache
 from oam.cli.checks import schema, tools
 from oam.cli.evaluate import evaluate
 from oam.cli.exit_codes import EXIT_CODES, HELP
+from oam.cli.games import build_library, demo, stdio
 from oam.cli.models import models
 from oam.cli.respond import respond
 from oam.cli.serve import serve
@@ -34,7 +35,10 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[respond, serve, evaluate, available, schema, tools, models, cache],
+    commands=[
+        *(respond, serve, stdio, demo, evaluate),
+        *(available, schema, tools, models, cache, build_library),
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=HELP,
 )

@@ -1,0 +1,1 @@
+"""JSON-RPC 2.0 for game engines, over stdio or through the C library."""

@@ -1,0 +1,71 @@
+"""How an NPC behaves."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import force_setattr
+
+from oam.core.errors import OamError
+from oam.core.turn import Count, Positive
+from oam.game.emotions import parse_emotion
+from oam.game.paths import parse_path
+
+MEMORY_TOOLS = ("rememberFact", "changeRelationship")
+Seconds = Annotated[float, Meta(ge=0, le=86_400)]
+Temperature = Annotated[float, Meta(ge=0)]
+
+
+class NPCOptions(Struct, frozen=True, kw_only=True, rename="camel"):
+    reply_format: Literal["automatic", "structured", "text"] = "automatic"
+    tool_choice: str = "explicit"
+    """auto, none, required, explicit or a tool's name."""
+    grounding_tool: str | None = None
+    """Called first in every turn."""
+    max_tool_rounds: Count = 2
+    max_tool_calls: Count = 6
+    world_readable: Sequence[str] = ("",)
+    world_writable: Sequence[str] = ()
+    world_context_paths: Sequence[str] = ()
+    """Summed up in each prompt."""
+    memory_tools: Sequence[str] = ()
+    """Of `MEMORY_TOOLS`."""
+    max_facts: Count = 12
+    max_relationship_change: Count = 10
+    secrets_unlock_at_relationship: int | None = 50
+    """None: the secrets are always in the prompt, marked as guarded."""
+    emotions: Sequence[str] = ()
+    """Empty for all."""
+    player_option_count: Annotated[int, Meta(ge=0, le=4)] = 3
+    can_end_conversation: bool = True
+    extra_instructions: str | None = None
+    compact_after_turns: Count = 8
+    """0: never."""
+    keep_recent_turns: Count = 2
+    fallback_on_guardrail: bool = True
+    fallback_lines: Sequence[str] = ()
+    temperature: Temperature | None = None
+    maximum_response_tokens: Positive | None = None
+    bark_maximum_tokens: Positive = 48
+
+    def __post_init__(self) -> None:
+        for field in ("world_readable", "world_writable", "world_context_paths"):
+            if isinstance(paths := getattr(self, field), str):
+                raise OamError("usage", f"{field} takes a list of paths, not one string")
+            for path in paths:
+                parse_path(path)
+        force_setattr(self, "emotions", tuple(dict.fromkeys(map(parse_emotion, self.emotions))))
+        force_setattr(self, "memory_tools", memory_tool_names(self.memory_tools))
+
+
+def memory_tool_names(given: object) -> tuple[str, ...]:
+    """From names in either case style, "all", "none", or a bit mask."""
+    if type(given) is int and 0 <= given <= 3:
+        return tuple(name for bit, name in enumerate(MEMORY_TOOLS) if given >> bit & 1)
+    listed = given if isinstance(given, list | tuple) else [given]
+    names = {str(name).replace("_", "").lower() for name in listed}
+    if not names <= {"all", "none", *map(str.lower, MEMORY_TOOLS)}:
+        raise OamError(
+            "usage", f"'options.memoryTools' takes {', '.join(MEMORY_TOOLS)}, all or none"
+        )
+    return tuple(name for name in MEMORY_TOOLS if names & {"all", name.lower()})
