@@ -56,6 +56,42 @@ EXTRACTIONS = [
         " is on 9 September from 20:00; bring a torch.",
         ["An Evening With Moths", "Botanic Garden", "7.5"],
     ),
+    (
+        CONTACT,
+        "This is Mirela Stan from Carpath Textiles, Cluj. As logistics manager I can be"
+        " reached on 555-0119 most mornings.",
+        ["Mirela Stan", "Carpath Textiles", "555-0119"],
+    ),
+    (
+        INVOICE,
+        "Overdue notice: 310.25 is still owed to Pinewood Dental Supplies under invoice"
+        " PD-5520, which fell due on 30 April.",
+        ["PD-5520", "Pinewood Dental", "310.25"],
+    ),
+    (
+        EVENT,
+        "Doors open at 18:45 on 3 May for the Spring Chess Marathon. The host is Riverside"
+        " Library, and entry is 4 euros.",
+        ["Spring Chess Marathon", "Riverside Library", "18:45"],
+    ),
+    (
+        CONTACT,
+        "Your parcel was signed for by Tomas Berg, the night porter at Fjord View Hotel in"
+        " Bergen. His desk number is 555-0163.",
+        ["Tomas Berg", "Fjord View Hotel", "Bergen"],
+    ),
+    (
+        INVOICE,
+        "Receipt from Oak Lane Printers. We confirm that invoice 2209-K, total 58.40 and due"
+        " on 11 January, was paid by card.",
+        ["2209-K", "Oak Lane Printers", "58.4"],
+    ),
+    (
+        EVENT,
+        "Tickets for The Glass Orchard are 22 dollars each. The play opens at the Harbour"
+        " Theatre on 15 November, at 19:00.",
+        ["The Glass Orchard", "Harbour Theatre", "15 November"],
+    ),
 ]
 
 TOPICS = ["a lighthouse keeper", "a lost kite", "an old tram", "a beekeeper", "a winter market"]

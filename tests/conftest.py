@@ -23,7 +23,7 @@ def own_folders(tmp_path_factory):
     """No test reads or writes the user's own models, cache or state."""
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("OAM_")]:
+        for name in [name for name in os.environ if name.startswith(("OAM_", "APFEL_"))]:
             patch.delenv(name)
         patch.setenv("OAM_MODELS_DIR", str(downloads.FOLDER / "models"))
         patch.setenv("OAM_CACHE_DIR", str(home / "cache"))
@@ -34,6 +34,11 @@ def own_folders(tmp_path_factory):
 @pytest.fixture
 def oam(tmp_path):
     return Oam(tmp_path)
+
+
+@pytest.fixture
+def apfel(tmp_path):
+    return Oam(tmp_path, "apfel")
 
 
 @pytest.fixture

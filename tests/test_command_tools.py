@@ -1,12 +1,14 @@
 """Programs as tools."""
 
+import asyncio
 import json
 import sys
+import time
 
 import pytest
 from support.command import calls, is_gone, tool, wait_until
 
-from oam import Agent, ScriptedModel
+from oam import Agent, ScriptedModel, ToolCall, load_tools
 
 
 def record_of(definition, **arguments):
@@ -79,6 +81,24 @@ def test_a_background_child_neither_holds_the_turn_nor_outlives_it():
     record = record_of(tool("it", "sleep 600 & echo $!"))
     assert not record.is_error
     wait_until(lambda: is_gone(int(record.output)))
+
+
+@pytest.mark.parametrize("ticks", range(1, 7))
+def test_a_cancellation_while_the_command_starts_ends_all_of_it(oam, ticks):
+    command = tool("it", "sleep 600 & echo $! > pid; wait", cwd=".")
+    (it,) = load_tools(oam.write("tools.json", [command]))
+
+    async def cancelled():
+        task = asyncio.create_task(it.run(ToolCall("1", "it", {})))
+        for _ in range(ticks):
+            await asyncio.sleep(0)
+        time.sleep(0.1)  # noqa: ASYNC251 (the shell goes on, and the loop does not)
+        task.cancel()
+        return (await asyncio.wait([task], timeout=20))[0]
+
+    assert asyncio.run(cancelled())
+    for pid in (path.read_text() for path in oam.folder.glob("pid")):
+        wait_until(lambda: not pid or is_gone(int(pid)))  # noqa: B023
 
 
 def test_paths_are_relative_to_the_tools_file(oam):

@@ -11,7 +11,7 @@ from support.downloads import SMOL
 from oam.cli.main import oam as command
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = [
     code
     for page in PAGES
@@ -25,6 +25,34 @@ def test_a_python_example_runs(oam, smol_path, code):
     assert subprocess.run(
         [sys.executable, "-c", code], env=environment, stdout=subprocess.PIPE, check=True
     ).stdout.strip()
+
+
+COMMANDS = [
+    line
+    for page in PAGES
+    for code in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+    for line in [re.sub(r"(?m)^(?!.*(oam|apfel) [^s]|.*oam stdio|.*\\$).*\n|.*\$.*\n", "", code)]
+    if line and not re.search("--server|--model http|pip", line)
+]
+
+
+@pytest.mark.parametrize("code", COMMANDS, ids=range(len(COMMANDS)))
+def test_a_shell_example_runs(oam, code):
+    """All but those that install, or start or need a server."""
+    for name in ("README.md", "examples", "benchmarks"):
+        (oam.folder / name).symlink_to(ROOT / name)
+    variables = oam.environment({"fallback": {"json": {"name": "Ada", "phone": "555-0142"}}})
+    variables["PATH"] = f"{Path(oam.program).parent}:{variables['PATH']}"
+    assert subprocess.check_output(["sh", "-ec", code], env=variables, cwd=oam.folder, input=b"")
+
+
+def test_the_reference_is_up_to_date(oam):
+    assert (ROOT / "docs/reference.md").read_text() == oam("agent-readme").stdout
+
+
+def test_the_smoke_test_passes(oam):
+    variables = oam.environment(env={"OAM": oam.program, "OAM_SKIP_LIVE": "1"})
+    subprocess.run([ROOT / "scripts/smoke-test.sh"], env=variables, check=True)
 
 
 def test_the_demo_tools_run_on_a_real_model(oam, smol_path):

@@ -187,7 +187,7 @@ def test_anyone_elses_file_runs_nothing_until_tools_names_it(oam, chat, change):
     script = [calls("stamp"), *ECHO]
     run = oam("respond", "--resume", "chat.json", "Again", script=script)
     assert run.exit_code == 10
-    assert "external until --tools names them: stamp" in run.stderr
+    assert "external until --tools or --mcp names them: stamp" in run.stderr
     assert (oam.folder / "runs").read_text() == "ran\n"
     run = oam(
         "respond",

@@ -20,12 +20,14 @@ from oam.models.model import Model
 from oam.models.scripted import ScriptedModel
 from oam.tools.definitions import load_tools
 from oam.tools.function import function_tool
+from oam.tools.mcp.toolset import McpTools
 from oam.tools.tool import Tool
 
 __all__ = [
     "Agent",
     "Completed",
     "Event",
+    "McpTools",
     "Model",
     "ModelStep",
     "OamError",

@@ -275,7 +275,7 @@ def test_a_model_that_cannot_see_refuses_an_image(oam, upstream, serve):
     server = upstream(None, OLLAMA)
     oam.write("photo.png", png())
     run = oam("respond", "--model", server.url, "--image", "photo.png", "?")
-    assert (run.exit_code, "photo.png: the model cannot see" in run.stderr) == (2, True)
+    assert (run.exit_code, "and the model cannot see images" in run.stderr) == (2, True)
     part = {"type": "image_url", "image_url": {"url": data_url(png())}}
     response = serve(open_model(server.url)).chat([{"role": "user", "content": [part]}])
     assert failure(response) == (400, "invalid_image", "messages[0].content[0]")

@@ -99,10 +99,10 @@ def test_a_taken_port_or_path_is_left_alone(oam):
 @pytest.mark.parametrize(
     ("flags", "mention"),
     [
-        (["--tools", "tools.json", "--host", "0.0.0.0"], "--api-key"),
-        (["--tools", "tools.json", "--no-origin-check"], "--api-key"),
-        (["--tools", "tools.json", "--footgun"], "--api-key"),
-        (["--tools", "tools.json", "--allowed-origins", "https://a.test,*"], "--api-key"),
+        (["--tools", "tools.json", "--host", "0.0.0.0"], "needs --token"),
+        (["--tools", "tools.json", "--no-origin-check"], "needs --token"),
+        (["--tools", "tools.json", "--footgun"], "needs --token"),
+        (["--tools", "tools.json", "--allowed-origins", "https://a.test,*"], "needs --token"),
         (["--tools", "external.json"], "external.json: $[0].function"),
         (["--api-key", ""], "empty"),
         (["--model-alias", "gpt"], "NAME=system"),

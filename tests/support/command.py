@@ -1,8 +1,10 @@
 """Runs the installed `oam` command as a user would."""
 
+import fcntl
 import json
 import os
 import pty
+import select
 import subprocess
 import sys
 import termios
@@ -36,7 +38,8 @@ class Run:
 
 
 class Oam:
-    def __init__(self, folder):
+    def __init__(self, folder, name="oam"):
+        self.program = str(Path(PROGRAM).with_name(name))
         self.folder = folder
         self.env = {"OAM_STATE_DIR": str(folder / "state")}
 
@@ -57,7 +60,7 @@ class Oam:
 
     def start(self, *arguments, script=None, env=None, **streams):
         piped = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        command = [PROGRAM, *map(str, arguments)]
+        command = [self.program, *map(str, arguments)]
         environment = self.environment(script, env)
         return subprocess.Popen(command, cwd=self.folder, env=environment, **piped | streams)
 
@@ -76,19 +79,51 @@ def finish(process, stdin=b""):
     return run
 
 
-def on_a_terminal(oam, typed, *arguments, script=None):
-    ours, theirs = pty.openpty()
-    termios.tcsetwinsize(theirs, (24, 100))
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    with oam.start(*arguments, script=script, **streams) as process:
+class Terminal:
+    """A command on a pseudo-terminal of its own, so that Ctrl-C is a signal."""
+
+    def __init__(self, oam, *arguments, **options):
+        self._ours, theirs = pty.openpty()
+        termios.tcsetwinsize(theirs, (24, 100))
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+        own = {
+            "start_new_session": True,
+            "preexec_fn": lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        }
+        self.process = oam.start(*arguments, **options, **streams, **own)
         os.close(theirs)
-        os.write(ours, typed)
-        screen = b""
+        self._screen, self._seen = b"", 0
+
+    def type(self, keys):
+        os.write(self._ours, keys.encode() if isinstance(keys, str) else keys)
+
+    def expect(self, text):
+        while (at := self._screen.find(text.encode(), self._seen)) < 0:
+            assert select.select([self._ours], [], [], 60)[0] and self._read(), self._screen
+        self._seen = at + len(text)
+
+    def _read(self):
         with suppress(OSError):  # how Linux says that the other side has closed
-            while chunk := os.read(ours, 4096):
-                screen += chunk
-        os.close(ours)
-        return process.wait(60), screen.decode()
+            self._screen += (chunk := os.read(self._ours, 4096))
+            return chunk
+
+    def finish(self):
+        """The exit code, and all that was shown."""
+        with self.process:
+            while select.select([self._ours], [], [], 30)[0] and self._read():
+                pass
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(5)
+            self.process.kill()
+        os.close(self._ours)
+        assert b"Traceback" not in self._screen, self._screen
+        return self.process.returncode, self._screen.decode()
+
+
+def on_a_terminal(oam, typed, *arguments, script=None):
+    terminal = Terminal(oam, *arguments, script=script)
+    terminal.type(typed)
+    return terminal.finish()
 
 
 def tool(name, command=None, properties=None, **options):

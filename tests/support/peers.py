@@ -19,7 +19,7 @@ OLLAMA_MODEL = "tested"
 @contextmanager
 def llama_server(program, gguf, *flags):
     """Yields the URL and the process."""
-    port = _free_port()
+    port = free_port()
     command = [program, "--model", gguf, "--host", "127.0.0.1", "--port", port, "--offline", *flags]
     with _running(command, f"http://127.0.0.1:{port}/health") as process:
         yield f"http://127.0.0.1:{port}/v1", process
@@ -28,7 +28,7 @@ def llama_server(program, gguf, *flags):
 @contextmanager
 def ollama(gguf, modelfile="", **settings):
     """Yields the URL and the process. It keeps its files in a folder of its own."""
-    program, host = conda_program("ollama=0.24.0", "ollama"), f"127.0.0.1:{_free_port()}"
+    program, host = conda_program("ollama=0.24.0", "ollama"), f"127.0.0.1:{free_port()}"
     with tempfile.TemporaryDirectory() as home:
         environment = os.environ | settings
         environment |= {"HOME": home, "OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1"}
@@ -67,6 +67,11 @@ def _answers(url):
     return False
 
 
-def _free_port():
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

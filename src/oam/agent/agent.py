@@ -2,10 +2,12 @@
 
 import copy
 import os
-from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any, TypeVar, Unpack, overload
+
+from msgspec.structs import replace
 
 from oam.agent.blocking import Stream
 from oam.agent.loop import TurnLoop
@@ -14,7 +16,7 @@ from oam.agent.policy import checked_choice
 from oam.core.calls import ToolOutput
 from oam.core.errors import OamError
 from oam.core.events import Completed, Event, Paused
-from oam.core.images import read_image
+from oam.core.images import check_count, read_image
 from oam.core.json import JSONObject, Place, well_formed
 from oam.core.transcript import Entry, Prompt
 from oam.core.turn import Options, Turn
@@ -113,15 +115,24 @@ class Agent:
         self, prompt: str, *, schema: object = None, **options: Unpack[TurnChanges]
     ) -> Stream[Event]:
         """As `respond`, but event by event. The last one is `Completed` or `Paused`."""
-        self.conversation.check_not_paused()
         images = tuple(map(read_image, options.pop("images", ())))
-        if images and not self.model.info.sees_images:
+        given: OptionChanges = options
+        return self.stream_from([Prompt(well_formed(prompt), None, images)], schema=schema, **given)
+
+    def stream_from(
+        self, entries: Sequence[Entry], *, schema: object = None, **options: Unpack[OptionChanges]
+    ) -> Stream[Event]:
+        """As `stream`, for a turn that has begun: a prompt, and any calls and results since."""
+        self.conversation.check_not_paused()
+        prompt, *rest = entries
+        assert isinstance(prompt, Prompt)
+        check_count(len(prompt.images))
+        if prompt.images and not self.model.info.sees_images:
             raise OamError("invalid_request", "the model cannot see images")
         settings = changed(self.options, options)
         choice = checked_choice(settings.tool_choice, self.conversation.tools)
         checked = None if schema is None else as_schema(schema)
-        shape = checked.shape if checked else None
-        entries: list[Entry] = [Prompt(well_formed(prompt), shape, images)]
+        entries = [replace(prompt, shape=checked.shape if checked else None), *rest]
         turn = Turn(entries=entries, options=changed(settings, {"tool_choice": choice}))
         return Stream(self._run(turn, checked, {}))
 

@@ -1,12 +1,13 @@
 """Lets code without an event loop, or inside someone else's, wait for a turn."""
 
 import asyncio
-import functools
 import sys
 import threading
 from collections.abc import AsyncGenerator, Coroutine, Iterator
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
+
+from oam.core.background import THREAD_NAME, background_loop
 
 T = TypeVar("T")
 
@@ -30,7 +31,7 @@ class Stream(Generic[T]):
         await self._events.aclose()
 
     def __iter__(self) -> Iterator[T]:
-        loop = _background_loop()
+        loop = background_loop()
         tasks: list[asyncio.Task[object] | None] = [None]
 
         async def advance() -> list[T]:
@@ -50,7 +51,7 @@ class Stream(Generic[T]):
                 yield events[0]
         finally:
             closed: Future[None] = asyncio.run_coroutine_threadsafe(close(), loop)
-            if not sys.is_finalizing() and threading.current_thread().name != _THREAD:
+            if not sys.is_finalizing() and threading.current_thread().name != THREAD_NAME:
                 closed.result()  # after Ctrl-C too, no tool is left running
 
 
@@ -62,14 +63,3 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
 
     (result,) = Stream(only())
     return result
-
-
-_THREAD = "oam-loop"
-
-
-@functools.cache
-def _background_loop() -> asyncio.AbstractEventLoop:
-    """One for the process, so that an async tool meets the same loop on every call."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
-    return loop

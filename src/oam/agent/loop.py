@@ -8,10 +8,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from oam.agent.answer import AnswerStream, Rejected
+from oam.agent.cutting import cut_to_fit
 from oam.agent.policy import steer
 from oam.agent.rounds import complete, run_round
 from oam.agent.shortlist import shortlisted
-from oam.agent.trimming import entries_to_hide
+from oam.agent.trimming import ContextPolicy, entries_to_hide, fitted
 from oam.core.calls import ToolOutput
 from oam.core.errors import CutOff, OamError
 from oam.core.events import Completed, Event, ModelStep, Paused, StepRecord
@@ -25,6 +26,7 @@ from oam.tools.tool import RESPOND_DIRECTLY, Tool
 RETRY_SECONDS = 0.3
 _LONGEST_RATE_LIMIT_SECONDS = 5
 _MAX_REFUSED_ROUNDS = 3
+_ROOM_AFTER_RESULTS = 512
 
 
 class TurnLoop:
@@ -46,8 +48,11 @@ class TurnLoop:
         self._on_progress = on_progress
         self._model = model
         self._instructions = instructions
-        self._tools = () if turn.options.tool_choice == "none" else tools
+        self._tools = [
+            t for t in tools if turn.options.tool_choice != "none" and not t.is_withdrawn
+        ]
         self._history = history
+        self._left_out = 0
         self._turn = turn
         self._schema = schema
         said = [entry.text for entry in turn.entries if isinstance(entry, Answer)]
@@ -60,7 +65,7 @@ class TurnLoop:
         if turn.round:
             for call in turn.round.pending:
                 yield complete(turn, call, outputs[call.id])
-            self._close_round()
+            await self._close_round()
         for attempt in range(1, turn.options.max_attempts + 1):
             try:
                 async with aclosing(
@@ -124,7 +129,7 @@ class TurnLoop:
             if turn.round.pending:
                 yield Paused(calls=turn.round.pending, text=answer.text, usage=turn.usage)
                 return
-            self._close_round()
+            await self._close_round()
 
     async def _plan(self, index: int, *, declined: bool) -> tuple[Step, StepRecord]:
         turn, options = self._turn, self._turn.options
@@ -148,19 +153,37 @@ class TurnLoop:
         hidden, reserved = 0, options.reserved_response_tokens
         unhideable = replace(step, entries=turn.entries) if options.trim_history else step
         step = replace(step, by_name=(await shortlisted(self._model, unhideable, reserved)).by_name)
-        if options.trim_history:
+        if options.trim_history and options.context_strategy:
+            policy = ContextPolicy(options.context_strategy, options.context_max_messages, reserved)
+            entries, left_out = await fitted(self._model, step, policy, self._on_progress)
+            self._history = entries[: -len(turn.entries)]  # a summary serves the later steps too
+            self._left_out += left_out
+            step = replace(step, entries=entries)
+        elif options.trim_history:
             hidden = await entries_to_hide(self._model, step, self._history, reserved)
         names = tuple(tool.name for tool in enabled)
         record = StepRecord(
-            index, turn.rounds_used, mode, names, hidden, tuple(sorted(step.by_name))
+            index,
+            turn.rounds_used,
+            mode,
+            names,
+            hidden + self._left_out,
+            tuple(sorted(step.by_name)),
         )
         return replace(step, entries=step.entries[hidden:]), record
 
-    def _close_round(self) -> None:
-        turn = self._turn
+    async def _close_round(self) -> None:
+        turn, options = self._turn, self._turn.options
         assert turn.round
-        outputs = turn.round.outputs
-        turn.entries += [Output(c.id, c.name, outputs[c.id].text) for c in turn.round.calls]
+        outputs = [Output(c.id, c.name, turn.round.outputs[c.id].text) for c in turn.round.calls]
+        if cuttable := {tool.name for tool in self._tools if tool.output_may_be_cut}:
+            entries = [*(() if options.trim_history else self._history), *turn.entries]
+            step = Step(instructions=self._instructions, entries=entries, tools=self._tools)
+            reserved = options.reserved_response_tokens if options.context_strategy else 0
+            reserved = max(reserved, _ROOM_AFTER_RESULTS)
+            step = await shortlisted(self._model, step, reserved)
+            outputs = await cut_to_fit(self._model, step, outputs, cuttable, reserved)
+        turn.entries += outputs
         turn.round = None
 
     def _complete(self, step: Step, end: StepEnd) -> Completed[Any]:

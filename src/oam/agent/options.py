@@ -9,7 +9,7 @@ from msgspec.structs import asdict, fields
 
 from oam.core.errors import OamError
 from oam.core.images import Image
-from oam.core.turn import Options
+from oam.core.turn import Options, Strategy
 
 
 class OptionChanges(TypedDict, total=False):
@@ -29,6 +29,8 @@ class OptionChanges(TypedDict, total=False):
     top_logprobs: int | None
     stop: Sequence[str]
     trim_history: bool
+    context_strategy: Strategy | None
+    context_max_messages: int | None
     reserved_response_tokens: int
     max_attempts: int
 

@@ -23,6 +23,11 @@ def checked_choice(choice: str, tools: Sequence[Tool]) -> str:
     return choice
 
 
+def lenient_choice(choice: str, tools: Sequence[Tool]) -> str:
+    """For games, where one set of options serves characters with tools and without."""
+    return "none" if choice == "required" and not tools else checked_choice(choice, tools)
+
+
 def steer(
     turn: Turn, tools: Sequence[Tool], *, declined: bool
 ) -> tuple[ToolCallingMode, Sequence[Tool]]:

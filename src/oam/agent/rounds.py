@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncGenerator, Sequence
 
 from oam.core.calls import ToolCall, ToolOutput, ToolRecord
+from oam.core.errors import ToolLost
 from oam.core.events import ToolCallCompleted, ToolCallStarted
 from oam.core.turn import Turn
 from oam.tools.tool import Run, Tool
@@ -63,6 +64,8 @@ async def _timed(run: Run, call: ToolCall) -> tuple[ToolCall, ToolOutput, float]
     start = time.monotonic()
     try:
         output = await run(call)
+    except ToolLost:
+        raise
     except Exception as error:
         output = ToolOutput.from_python(error)
     return call, output, time.monotonic() - start

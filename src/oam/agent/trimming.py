@@ -1,18 +1,22 @@
 """Fitting a conversation into the window by hiding some of its history."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Literal
+from itertools import pairwise
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from oam.agent.summary import summarize
 from oam.core.transcript import Answer, Calls, Entry, Output, Prompt, current_turn, turn_starts
+from oam.core.turn import Strategy
 from oam.formats.step import Step
+from oam.models.estimate import estimated_input
 from oam.models.model import Model, overflow_error
 
-Strategy = Literal["newest-first", "oldest-first", "sliding-window", "summarize", "strict"]
 _FEWEST_TO_SUMMARIZE = 3
+_STRIDES_IN_A_WINDOW = 3
+_FRAME_TOKENS = 5
+"""What a template puts around a message."""
 
 
 class ContextPolicy(Struct, frozen=True):
@@ -23,15 +27,31 @@ class ContextPolicy(Struct, frozen=True):
 
 
 async def entries_to_hide(model: Model, step: Step, history: Sequence[Entry], reserved: int) -> int:
-    """The fewest whole turns, oldest first, that make `step` fit. It begins with `history`."""
+    """Whole turns, oldest first, until `step` fits. It begins with `history`.
+
+    Each new cut makes the model read all the rest again, so cuts lie far apart.
+    """
     size = model.info.context_size
     limit = size - min(reserved, size // 2)
-    cuts = sorted({0, *turn_starts(history)[1:], len(history)}, reverse=True)
+    if not history or await model.fits(step, limit):
+        return 0
+    cuts = _cuts(history, limit // _STRIDES_IN_A_WINDOW)[::-1]
 
     async def fits(turns: int) -> bool:
         return await model.fits(replace(step, entries=step.entries[cuts[turns] :]), limit)
 
     return cuts[await most_that_fits(len(cuts) - 1, fits)]
+
+
+def _cuts(history: Sequence[Entry], stride_tokens: int) -> list[int]:
+    """A stride apart, and then each of the last turns. Later turns do not move the earlier cuts."""
+    starts = [0, *turn_starts(history)[1:], len(history)]
+    cuts, tokens = list[int](), stride_tokens
+    for start, end in pairwise(starts):
+        if tokens >= stride_tokens:
+            cuts, tokens = [*cuts, start], 0
+        tokens += estimated_input(Step(entries=history[start:end])) + _FRAME_TOKENS * (end - start)
+    return cuts + [start for start in starts if start > cuts[-1]]
 
 
 async def fitted(

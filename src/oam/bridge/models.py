@@ -2,16 +2,23 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncGenerator
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 
 from msgspec import Struct
 
 from oam.bridge.params import PARAMS
+from oam.bridge.work import Lane, Work
+from oam.core.errors import OamError
 from oam.core.json import JSON, JSONObject, well_formed
-from oam.formats.step import Step
 from oam.models.choice import availability, open_model, scripted_model
-from oam.models.model import DEFAULT_CONTEXT_SIZE, Delta, Model, ModelInfo, StepEnd, Unavailable
+from oam.models.model import (
+    DEFAULT_CONTEXT_SIZE,
+    Model,
+    ModelInfo,
+    Unavailable,
+    Wrapper,
+)
 from oam.models.scripted import ScriptedModel
 
 
@@ -24,7 +31,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     permissive: bool = False
 
 
-class SystemModel:
+class SystemModel(Wrapper):
     """Passes for the model before it has loaded. `ready` must come before any other use."""
 
     def __init__(self, settings: Settings) -> None:
@@ -52,25 +59,26 @@ class SystemModel:
         except Exception as error:
             loading.set_exception(error)
 
-    def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
-        return self._model.step(step)
-
-    async def count_tokens(self, step: Step) -> int:
-        return await self._model.count_tokens(step)
-
-    async def fits(self, step: Step, limit_tokens: int) -> bool:
-        return await self._model.fits(step, limit_tokens)
-
-    async def persist(self, *, conversation: bool) -> None:
-        """Nothing that the bridge is sent reaches the disk."""
-
-    def close(self) -> None:
-        """The process ends with the bridge."""
-
 
 async def ready(model: Model) -> None:
     if isinstance(model, SystemModel):
         await model.ready()
+
+
+def warming(
+    model: Model, warm: Callable[[], Awaitable[None]], result: JSONObject, lane: Lane
+) -> Work:
+    """A failure only adds to the result's warnings."""
+
+    async def run() -> JSONObject:
+        try:
+            await ready(model)
+            await warm()
+        except OamError as error:
+            result["warnings"].append(f"the model could not be warmed: {error}")
+        return result
+
+    return Work(run, lane)
 
 
 class Models:

@@ -4,13 +4,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from oam.bridge.errors import timestamp
-from oam.bridge.models import Models, Settings, ready
+from oam.bridge.models import Models, Settings, ready, warming
 from oam.bridge.params import PARAMS, ClientTool, read_tools, unknown_keys, with_warnings
 from oam.bridge.peer import connected, current
 from oam.bridge.registry import Registry
 from oam.bridge.work import Lane, Method, Outcome, Work, after
 from oam.bridge.worlds import Worlds
-from oam.core.errors import OamError
 from oam.core.events import ToolCallStarted
 from oam.core.json import JSON, JSONObject, Place
 from oam.game import NPC, Memory, NPCOptions, Persona, Reply, WorldState, saves
@@ -140,16 +139,7 @@ class Npcs:
         warnings += set_warnings(tools) + self._models.warnings(npc.model)
         names = [tool.name for tool in tools]
         result = {"npc": self.all.add(given.npc, character), "tools": names, "warnings": warnings}
-
-        async def prewarm() -> JSONObject:
-            try:
-                await ready(npc.model)
-                await npc.prewarm()
-            except OamError as error:
-                warnings.append(f"the model could not be warmed: {error}")
-            return result
-
-        return Work(prewarm, character.lane) if given.prewarm else result
+        return warming(npc.model, npc.prewarm, result, character.lane) if given.prewarm else result
 
     def _world(self, name: str | None) -> WorldState | None:
         return None if name is None else self._worlds.all.get(name).state

@@ -8,10 +8,10 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import replace
 
 from oam.agent.loop import TurnLoop
-from oam.agent.policy import checked_choice
+from oam.agent.policy import lenient_choice
 from oam.agent.summary import as_lines, summary_of
 from oam.bridge.errors import timestamp
-from oam.bridge.models import Models, Settings, ready
+from oam.bridge.models import Models, Settings, ready, warming
 from oam.bridge.params import PARAMS, read_schema, read_tools, unknown_keys, with_warnings
 from oam.bridge.peer import connected, current
 from oam.bridge.registry import Registry
@@ -155,16 +155,11 @@ class Sessions:
         )
         warnings += set_warnings(tools) + self._models.warnings(model)
         result = {"session": self._all.add(given.session, session), "warnings": warnings}
-
-        async def prewarm() -> JSONObject:
-            try:
-                await ready(model)
-                await warm(model, session.instructions, tools)
-            except OamError as error:
-                warnings.append(f"the model could not be warmed: {error}")
+        if not given.prewarm:
             return result
-
-        return Work(prewarm, session.lane) if given.prewarm else result
+        return warming(
+            model, lambda: warm(model, session.instructions, tools), result, session.lane
+        )
 
     def _respond(self, params: JSONObject) -> Work:
         name, session = self._all.named(params)
@@ -315,10 +310,8 @@ def _text(params: JSONObject, key: str) -> str:
 
 
 def _checked(choice: str, tools: Sequence[Tool], place: Place) -> str:
-    if choice == "required" and not tools:
-        return "none"
     try:
-        return checked_choice(choice, tools)
+        return lenient_choice(choice, tools)
     except OamError as error:
         raise place.at("toolChoice").error(error.message) from None
 

@@ -4,27 +4,22 @@ from oam.core.errors import ErrorCode
 
 CALLS_PENDING = 10
 
-EXIT_CODES: dict[ErrorCode, int] = {
-    "generation_failed": 1,
-    "tool_failed": 1,
-    "io_error": 1,
-    "server_start_failed": 1,
-    "usage": 2,
-    "invalid_input": 2,
-    "invalid_schema": 2,
-    "invalid_request": 2,
-    "unsupported_language": 2,
-    "missing_tool_output": 2,
-    "model_unavailable": 3,
-    "guardrail_violation": 4,
-    "refusal": 4,
-    "context_size_exceeded": 5,
-    "rate_limited": 6,
-    "busy": 6,
-    "cancelled": 130,
+EXITS: dict[int, tuple[str, tuple[ErrorCode, ...]]] = {
+    0: ("success", ()),
+    1: ("failure", ("generation_failed", "tool_failed", "io_error", "server_start_failed")),
+    2: (
+        "bad flags or input",
+        (
+            *("usage", "invalid_input", "invalid_schema", "invalid_request"),
+            *("unsupported_language", "missing_tool_output"),
+        ),
+    ),
+    3: ("model unavailable", ("model_unavailable",)),
+    4: ("refused", ("guardrail_violation", "refusal")),
+    5: ("context window exceeded", ("context_size_exceeded",)),
+    6: ("rate limited", ("rate_limited", "busy")),
+    CALLS_PENDING: ("external tool calls pending", ()),
+    130: ("interrupted", ("cancelled",)),
 }
-
-HELP = (
-    "Exit codes: 0 success, 1 failure, 2 bad flags or input, 3 model unavailable, 4 refused,"
-    " 5 context window exceeded, 6 rate limited, 10 external tool calls pending, 130 interrupted."
-)
+EXIT_CODES = {code: status for status, (_, codes) in EXITS.items() for code in codes}
+HELP = f"Exit codes: {', '.join(f'{status} {text}' for status, (text, _) in EXITS.items())}."

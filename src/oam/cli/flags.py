@@ -1,9 +1,41 @@
 """Flags that several commands share."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+COUNT, POSITIVE = click.IntRange(min=0), click.IntRange(min=1)
+STRATEGIES = click.Choice(["newest-first", "oldest-first", "sliding-window", "summarize", "strict"])
+FILE = click.Path(readable=False)
+"""For shell completion alone: whoever opens a file reports its faults."""
+
+
+class Number(click.FloatRange):
+    """click's own range lets NaN through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if (number := super().convert(value, param, ctx)) != number:
+            self.fail(f"{value!r} is not a number.", param, ctx)
+        return number
+
+
+def together(*options: Decorator) -> Decorator:
+    return lambda command: functools.reduce(lambda c, add: add(c), reversed(options), command)
+
+
+def file_option(*names: str, help: str, multiple: bool = False) -> Decorator:
+    return click.option(*names, type=FILE, metavar="FILE", multiple=multiple, help=help)
+
+
+def log_level(default: str) -> Decorator:
+    levels = click.Choice(["debug", "info", "warning", "error"])
+    return click.option(
+        "--log-level", type=levels, default=default, show_default=True, help="For stderr."
+    )
+
 
 model = click.option(
     "--model",
@@ -13,7 +45,7 @@ model = click.option(
 )
 context_size = click.option(
     "--context-size",
-    type=click.IntRange(min=1),
+    type=POSITIVE,
     metavar="TOKENS",
     help="The context window: 8192 by default, and at most what the model was trained for.",
 )
@@ -22,7 +54,76 @@ permissive = click.option(
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
+mcp = together(
+    click.option(
+        "--mcp",
+        "--mcp-config",
+        metavar="SERVER",
+        multiple=True,
+        help="MCP tools: a command, a script, a URL or an mcpServers .json file. Repeatable.",
+    ),
+    click.option(
+        "--mcp-token",
+        metavar="TOKEN",
+        envvar="OAM_MCP_TOKEN",
+        help="A bearer token for the --mcp URLs. Also OAM_MCP_TOKEN.",
+    ),
+    click.option(
+        "--mcp-timeout",
+        type=Number(0, 86_400, min_open=True),
+        metavar="SECONDS",
+        help="For each exchange with an MCP server; 30 by default.",
+    ),
+)
 
-def log_level(default: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    levels = click.Choice(["debug", "info", "warning", "error"])
-    return click.option("--log-level", type=levels, default=default, show_default=True)
+guards = together(
+    click.option("--token-auto", is_flag=True, help="Make up a key, and print it."),
+    click.option("--public-health", is_flag=True, help="Never require the key for /health."),
+    click.option(
+        "--allowed-origins",
+        metavar="A,B",
+        default="",
+        help="More origins; their preflights need --cors.",
+    ),
+    click.option("--cors", is_flag=True, help="Answer the preflights of all allowed origins."),
+    click.option("--no-origin-check", is_flag=True, help="Drop the Origin and Host checks."),
+    click.option("--footgun", is_flag=True, help="Both --no-origin-check and --cors."),
+)
+
+session = together(
+    click.option("-i", "--instructions", metavar="TEXT", help="Instructions for the model."),
+    file_option("--tools", help="A tools file; - is standard input."),
+    click.option("--tool-json", metavar="JSON", multiple=True, help="One more tool. Repeatable."),
+    mcp,
+    click.option(
+        "--tool-choice",
+        metavar="CHOICE",
+        help="auto (the default), none, required, explicit or a tool's name. Binds the first step.",
+    ),
+    click.option(
+        "--max-tool-rounds", type=COUNT, metavar="N", help="Rounds of calls; 4 by default."
+    ),
+    click.option("--max-tool-calls", type=COUNT, metavar="N", help="Calls in all; 12 by default."),
+    file_option("-f", "--file", multiple=True, help="Attach text, a PDF or an image. Repeatable."),
+    file_option("--image", multiple=True, help="An image; by OCR if the model cannot see."),
+    click.option("--temperature", type=Number(0, 2), metavar="T", help="0 is greedy."),
+    click.option("--top-p", type=Number(0, 1), metavar="P", help="Nucleus sampling."),
+    click.option("--seed", type=COUNT, metavar="N", help="For repeatable sampling."),
+    click.option("-g", "--greedy", is_flag=True, help="Always take the likeliest token."),
+    click.option("--max-tokens", type=POSITIVE, metavar="N", help="For each model step."),
+    click.option(
+        "--context-strategy", type=STRATEGIES, help="The history to keep if not all fits."
+    ),
+    click.option(
+        "--context-max-turns", type=POSITIVE, metavar="N", help="Messages, for sliding-window."
+    ),
+    click.option(
+        "--context-output-reserve", type=COUNT, metavar="TOKENS", help="Kept free for the answer."
+    ),
+    file_option("--save-transcript", help="Save the conversation after each turn."),
+    file_option("--resume", help="Continue a saved conversation."),
+    click.option("-v", "--verbose", is_flag=True, help="Show steps, warnings and usage on stderr."),
+    model,
+    context_size,
+    permissive,
+)

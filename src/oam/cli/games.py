@@ -1,6 +1,5 @@
 """`oam stdio`, `oam build-library` and `oam demo`."""
 
-import math
 import os
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,6 @@ import click
 
 from oam.cli import flags
 from oam.cli.terminal import OutputClosed, write
-from oam.core.errors import OamError
 
 
 @click.command()
@@ -18,7 +16,7 @@ from oam.core.errors import OamError
 )
 @click.option(
     "--tool-timeout",
-    type=click.FloatRange(0, 86_400),
+    type=flags.Number(0, 86_400),
     default=120,
     show_default=True,
     metavar="SECONDS",
@@ -37,8 +35,6 @@ def stdio(tool_timeout: float, no_scripted_models: bool, log_level: str, **given
     from oam.bridge.stdio import serve
     from oam.core.logs import log_to_stderr
 
-    if math.isnan(tool_timeout):
-        raise OamError("usage", "--tool-timeout must be a number of seconds")
     log_to_stderr(log_level)
     limits: dict[str, Any] = {
         "tool_timeout_seconds": tool_timeout,

@@ -17,9 +17,11 @@ from oam.core.events import (
     ToolCallStarted,
 )
 from oam.core.json import JSON, JSONObject, dumps, indented, loads, spaced
+from oam.tools.mcp.toolset import McpTools
 from oam.wire.results import completed_json, error_json, paused_json, progress_json
 
 _PREVIEW_CHARS = 200
+_COUNTED = {"prompt": "prompt", "system": "system", "tools": "mcp_tool"}
 _TRUNCATED = "the answer was cut off at the token limit"
 
 
@@ -30,6 +32,27 @@ class Printer:
         self._verbose = verbose
         self._warnings: list[str] = []
         self._notices: list[str] = []
+
+    def say(self, text: str, kind: str = "") -> None:
+        note(f"{kind}: {text}" if kind else text)
+
+    def connected(self, mcp: McpTools) -> None:
+        for warning in mcp.warnings:
+            self.notice(warning)
+
+    def asked(self, line: str) -> None:
+        """A chat's next prompt."""
+
+    def counted(self, report: JSONObject) -> None:
+        write(dumps(report))
+        self.flush_notices()
+
+    def end_line(self) -> None:
+        """Something else is about to be printed."""
+
+    def flush_notices(self) -> None:
+        while self._notices:
+            self.say(self._notices.pop(0), "Note")
 
     def warn(self, warnings: Sequence[str]) -> None:
         """Advice on the tools or the schema."""
@@ -42,26 +65,23 @@ class Printer:
 
     def progress(self, event: Progress) -> None:
         if self._verbose:
-            _trace(event)
+            self._trace(event)
 
     def fail(self, error: OamError) -> None:
         """The error itself is reported by the caller."""
 
-    def finish(self, outcome: Completed[Any] | Paused, transcript: str | None) -> None:
+    def finish(self, outcome: Completed[Any] | Paused, **more: str) -> None:
         document = paused_json(outcome) if isinstance(outcome, Paused) else completed_json(outcome)
-        document |= {"transcript": transcript} if transcript else {}
+        document |= more
         document |= {"warnings": self._warnings} if self._warnings else {}
         self._print(outcome, document)
         if isinstance(outcome, Completed):
             self._notices += [_TRUNCATED] if outcome.truncated else []
             if hidden := max(step.trimmed_entries for step in outcome.steps):
-                self._notices.append(
-                    f"the {hidden} oldest entries were hidden to fit the context window"
-                )
+                self._notices.append(f"{hidden} old entries were hidden to fit the context window")
             if by_name := max(len(step.tools_shown_by_name) for step in outcome.steps):
                 self._notices.append(f"{by_name} tools were shown by name alone to fit the window")
-        for text in self._notices:
-            note(f"Note: {text}")
+        self.flush_notices()
         if self._verbose:
             usage = outcome.usage
             cached = f"{usage.cached_input_tokens} cached"
@@ -69,6 +89,18 @@ class Printer:
 
     def _print(self, outcome: Completed[Any] | Paused, document: JSONObject) -> None:
         write(dumps(document))
+
+    def _trace(self, event: Progress) -> None:
+        match event:
+            case ModelStep(step=step):
+                tools = f": {', '.join(step.enabled_tools)}" if step.enabled_tools else ""
+                note(f"Step {step.index} (tools {step.tool_calling_mode}{tools})")
+            case ToolCallStarted(call=call):
+                note(f"→ {call.name} {preview(call.arguments)}")
+            case ToolCallCompleted(record=record):
+                mark = "✗" if record.is_error else "←"
+                seconds = f"({record.duration_seconds:g} s)"
+                note(f"{mark} {record.call.name} {preview(record.output)} {seconds}")
 
 
 class EventPrinter(Printer):
@@ -93,64 +125,68 @@ class EventPrinter(Printer):
 
 
 class TextPrinter(Printer):
-    def __init__(self, *, verbose: bool, streams: bool) -> None:
+    def __init__(self, *, verbose: bool, streams: bool = True, shows_calls: bool = False) -> None:
         super().__init__(verbose=verbose)
         self.streams = streams
         self._is_watched = verbose or is_terminal(sys.stderr)
+        self._shows_calls = shows_calls or self._is_watched
         self._printed = ""
         self._is_mid_line = False
 
     def warn(self, warnings: Sequence[str]) -> None:
         super().warn(warnings)
         for warning in warnings if self._is_watched else ():
-            note(f"Warning: {warning}")
+            self.say(warning, "Warning")
+
+    def notice(self, text: str) -> None:
+        super().notice(text)
+        self.flush_notices()
+
+    def connected(self, mcp: McpTools) -> None:
+        super().connected(mcp)
+        for line in mcp.summary if self._shows_calls else ():
+            self.say(line, "mcp")
+
+    def counted(self, report: JSONObject) -> None:
+        verdict = "fits" if report["fits"] else "over budget"
+        write(f"{report['total']}/{report['budget']} tokens ({verdict})")
+        parts = [(name, report[f"{key}_tokens"]) for name, key in _COUNTED.items()]
+        parts += [(file["path"], file["tokens"]) for file in report["file_tokens"]]
+        self.say(", ".join(f"{name}: {count}" for name, count in parts))
 
     def progress(self, event: Progress) -> None:
         if isinstance(event, Text):
             if self.streams:
                 self._show(event.text)
-        elif self._verbose or (self._is_watched and not isinstance(event, ModelStep)):
+        elif self._verbose or (self._shows_calls and not isinstance(event, ModelStep)):
             if is_terminal(sys.stdout):
-                self._end_line()
-            _trace(event)
+                self.end_line()
+            self._trace(event)
 
     def fail(self, error: OamError) -> None:
-        self._end_line()
+        self.end_line()
 
     def _print(self, outcome: Completed[Any] | Paused, document: JSONObject) -> None:
         if isinstance(outcome, Paused):
-            self._end_line()
+            self.end_line()
             write(dumps(document))
         else:
             self._show(indented(loads(outcome.text)) if outcome.structured else outcome.text)
-            self._end_line()
+            self.end_line()
 
     def _show(self, text: str) -> None:
         if not text.startswith(self._printed):  # what is printed cannot be taken back
-            self._end_line()
-            note("Note: the model failed part-way; its answer starts again")
+            self.end_line()
+            self.say("the model failed part-way; its answer starts again", "Note")
             self._printed = ""
         if fresh := text.removeprefix(self._printed):
             write(fresh, end="")
             self._printed, self._is_mid_line = text, not fresh.endswith("\n")
 
-    def _end_line(self) -> None:
+    def end_line(self) -> None:
         if self._is_mid_line:
             self._is_mid_line = False
             write("")
-
-
-def _trace(event: Progress) -> None:
-    match event:
-        case ModelStep(step=step):
-            tools = f": {', '.join(step.enabled_tools)}" if step.enabled_tools else ""
-            note(f"Step {step.index} (tools {step.tool_calling_mode}{tools})")
-        case ToolCallStarted(call=call):
-            note(f"→ {call.name} {preview(call.arguments)}")
-        case ToolCallCompleted(record=record):
-            mark = "✗" if record.is_error else "←"
-            seconds = f"({record.duration_seconds:g} s)"
-            note(f"{mark} {record.call.name} {preview(record.output)} {seconds}")
 
 
 def preview(value: object) -> str:

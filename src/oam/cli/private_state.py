@@ -17,14 +17,17 @@ from oam.core.files import private_folder, replacing
 from oam.core.json import JSONObject
 from oam.core.settings import state_folder
 from oam.tools.command import Command
+from oam.tools.mcp.servers import Server
 
 _KEY_BYTES = 32
 
 
-class PrivateState(Struct, frozen=True):
+class PrivateState(Struct, frozen=True, omit_defaults=True):
     commands: dict[str, Command] = {}
     model: str | None = None
     context_size: int | None = None
+    mcp: tuple[Server, ...] = ()
+    mcp_tools: tuple[str, ...] = ()
 
 
 def sealed(document: JSONObject, state: PrivateState) -> JSONObject:
@@ -40,7 +43,7 @@ def sealed(document: JSONObject, state: PrivateState) -> JSONObject:
         private_folder(_path(name).parent)
         with replacing(_path(name)) as file:
             file.write(data)
-    extras |= {"commandTools": [*state.commands], "state": name}
+    extras |= {"commandTools": [*state.commands, *state.mcp_tools], "state": name}
     return document | {"oam": extras | {"seal": _seal(key, document | {"oam": extras})}}
 
 

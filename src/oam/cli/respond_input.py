@@ -2,108 +2,78 @@
 
 import select
 import sys
-from pathlib import Path
-from typing import cast
+from collections.abc import Sequence
 
-from msgspec import Struct
-
-from oam.agent.options import OptionChanges
+from oam.attachments.attachment import Attachment, read_attachment
+from oam.cli.session_flags import SessionFlags
 from oam.cli.terminal import is_terminal, note
 from oam.core.calls import ToolOutput
 from oam.core.errors import OamError
-from oam.core.files import STDIN, parse_json, read_text
-from oam.core.json import Place
-from oam.tools.definitions import load_tools, parse_tools
-from oam.tools.tool import Tool, checked_set
+from oam.core.files import STDIN, read_json, read_text, source_name
+from oam.core.transcript import Entry
 
 _PATIENCE_SECONDS = 2
 
 
-class Flags(Struct, frozen=True, kw_only=True):
-    prompt: tuple[str, ...]
-    instructions: str | None
-    tools: str | None
-    tool_json: tuple[str, ...]
-    tool_choice: str | None
-    max_tool_rounds: int | None
-    max_tool_calls: int | None
-    schema: str | None
-    image: tuple[str, ...]
-    as_json: bool
-    events: bool
-    stream: bool
-    temperature: float | None
-    max_tokens: int | None
-    greedy: bool
-    save_transcript: str | None
-    resume: str | None
-    tool_output: tuple[str, ...]
-    tool_error: tuple[str, ...]
-    ask_tools: bool
-    no_stdin: bool
-    verbose: bool
-    model: str | None
-    context_size: int | None
-    permissive: bool
+class Flags(SessionFlags, frozen=True, kw_only=True):
+    prompt: tuple[str, ...] = ()
+    schema: str | None = None
+    messages: str | None = None
+    as_json: bool = False
+    events: bool = False
+    stream: bool = True
+    code: bool = False
+    count_tokens: bool = False
+    strict: bool = False
+    tool_output: tuple[str, ...] = ()
+    tool_error: tuple[str, ...] = ()
+    ask_tools: bool = False
+    no_stdin: bool = False
+    piped_first: bool = False
+    """Piped text goes before the arguments."""
 
     def __post_init__(self) -> None:
-        if self.as_json and self.events:
-            raise OamError("usage", "--json and --events cannot be used together")
-        if (self.tool_output or self.tool_error) and self.resume is None:
-            raise OamError("usage", "--tool-output and --tool-error need --resume")
-        if len(self._stdin_readers()) > 1:
-            readers = " and ".join(self._stdin_readers())
-            raise OamError("usage", f"{readers} cannot both read standard input")
+        super().__post_init__()
+        new_input = self.prompt or self.file or self.image or self.resume
+        for problem, applies in {
+            "--json and --events cannot be used together": self.as_json and self.events,
+            "--tool-output and --tool-error need --resume": self.has_outputs and not self.resume,
+            "--messages cannot go with a prompt, a file or --resume": self.messages and new_input,
+            "--code cannot go with --schema or --events": self.code
+            and (self.schema or self.events),
+            "--strict needs --count-tokens": self.strict and not self.count_tokens,
+            "--count-tokens cannot go with tool outputs": self.count_tokens and self.has_outputs,
+        }.items():
+            if applies:
+                raise OamError("usage", problem)
 
-    def _stdin_readers(self) -> list[str]:
-        files = {"--tools": self.tools, "--schema": self.schema, "--resume": self.resume}
+    @property
+    def has_outputs(self) -> bool:
+        return bool(self.tool_output or self.tool_error)
+
+    def stdin_readers(self) -> list[str]:
+        paths = [("--schema", self.schema), ("--messages", self.messages)]
         outputs = [pair for pair in self.tool_output if pair.partition("=")[2] == f"@{STDIN}"]
-        return [flag for flag, path in files.items() if path == STDIN] + ["--tool-output"] * len(
-            outputs
-        )
+        own = [flag for flag, path in paths if path == STDIN] + ["--tool-output"] * len(outputs)
+        return super().stdin_readers() + own
 
-    def options(self) -> OptionChanges:
-        """Only those that were given: a resumed turn keeps its own for the rest."""
-        given = {
-            "tool_choice": self.tool_choice,
-            "max_tool_rounds": self.max_tool_rounds,
-            "max_tool_calls": self.max_tool_calls,
-            "max_tokens": self.max_tokens,
-            "temperature": 0 if self.greedy else self.temperature,
-        }
-        return cast(OptionChanges, {k: v for k, v in given.items() if v is not None})
-
-    def read_tools(self, saved: tuple[Tool, ...]) -> tuple[Tool, ...] | None:
-        """`--tools` replaces the saved tools, and `--tool-json` adds; None if neither is given."""
-        if self.tools is None and not self.tool_json:
-            return None
-        inline = [
-            tool
-            for text in self.tool_json
-            for tool in parse_tools(
-                parse_json(text, "--tool-json"), Place("--tool-json"), Path.cwd()
-            )
-        ]
-        kept = [tool for tool in saved if all(tool.name != other.name for other in inline)]
-        return checked_set([*(kept if self.tools is None else load_tools(self.tools)), *inline])
-
-    def read_prompt(self) -> str:
-        typed, piped = " ".join(self.prompt), ""
-        if not (
-            self.no_stdin or self._stdin_readers() or sys.stdin is None or is_terminal(sys.stdin)
-        ):
+    def read_prompt(self, files: Sequence[Attachment]) -> tuple[list[Attachment], list[str]]:
+        """The attachments, and the texts that follow them."""
+        typed, piped, files = " ".join(self.prompt), "", [*files]
+        if not (self.no_stdin or self.stdin_readers() or not sys.stdin or is_terminal(sys.stdin)):
             # A slow producer and a pipe that nobody will ever close look the same from here.
-            if typed and not select.select([sys.stdin], [], [], _PATIENCE_SECONDS)[0]:
+            if (typed or files) and not select.select([sys.stdin], [], [], _PATIENCE_SECONDS)[0]:
                 note("Waiting for standard input, to add it to the prompt; --no-stdin skips it.")
-            piped = read_text(STDIN).strip("\n")
-        if "\0" in piped:
-            raise OamError("invalid_input", "standard input: it holds binary data, not text")
-        prompt = "\n\n".join(part for part in (typed, piped) if part.strip())
-        if not prompt:
+            if (given := read_attachment(STDIN)).kind == "text":
+                piped = str(given.parts[0]).strip("\n")
+            else:
+                files.append(given)
+        texts = [text for text in (typed, piped)[:: -1 if self.piped_first else 1] if text.strip()]
+        if not (texts or any(str(part).strip() for file in files for part in file.parts)):
             raise OamError(
                 "usage", "there is no prompt; give one as an argument or on standard input"
             )
-        return prompt
+        return files, texts
 
     def read_outputs(self) -> dict[str, ToolOutput]:
         outputs: dict[str, ToolOutput] = {}
@@ -127,3 +97,18 @@ def given_output(value: str) -> ToolOutput:
     """Text, JSON, or `@` and a file that holds either."""
     text = read_text(value[1:]).removesuffix("\n") if value.startswith("@") else value
     return ToolOutput.from_text(text)
+
+
+def read_messages(path: str) -> tuple[str, list[Entry]]:
+    """The instructions and the entries of an array of OpenAI messages, or of a request's body."""
+    from oam.server.codecs.chat import ChatCodec
+    from oam.server.errors import ApiError, api_error
+
+    document = read_json(path)
+    messages = document.get("messages") if isinstance(document, dict) else document
+    try:
+        chat = ChatCodec({"messages": messages}).chat
+    except (ApiError, OamError) as error:
+        problem = (api_error(error) if isinstance(error, OamError) else error).message
+        raise OamError("invalid_input", f"{source_name(path)}: {problem}") from None
+    return chat.instructions, chat.entries

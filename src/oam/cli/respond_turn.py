@@ -1,44 +1,41 @@
 """`oam respond`: from checked input to an exit code."""
 
 import asyncio
-import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
 from oam.agent.agent import Agent
-from oam.agent.blocking import Stream
-from oam.agent.options import changed
-from oam.agent.policy import checked_choice
+from oam.attachments.attachment import Content
 from oam.cli import transcripts
-from oam.cli.asking import ask_for_outputs
+from oam.cli.asking import ask_at_the_terminal
+from oam.cli.code_blocks import first_block
+from oam.cli.counting import counting_model, token_report
 from oam.cli.exit_codes import CALLS_PENDING
 from oam.cli.printers import EventPrinter, Printer, TextPrinter
-from oam.cli.private_state import PrivateState
-from oam.cli.respond_input import Flags
+from oam.cli.respond_input import Flags, read_messages
+from oam.cli.session import Session, follow
 from oam.cli.terminal import is_terminal
 from oam.core.errors import OamError
-from oam.core.events import Completed, Event, Paused
-from oam.core.images import read_image
+from oam.core.events import Completed, Paused
 from oam.core.json import well_formed
-from oam.core.transcript import Prompt
-from oam.core.turn import Options
-from oam.models.choice import open_model
-from oam.models.scripted import SCRIPTED
+from oam.core.transcript import Entry, Prompt, current_turn
+from oam.formats.plain import paragraphs
+from oam.formats.step import Step
 from oam.schema.schema import load_schema
-from oam.tools.tool import set_warnings
-from oam.wire.conversation import Conversation
 
 
-def run(flags: Flags) -> int:
+def printer_for(flags: Flags) -> Printer:
     if flags.as_json or flags.events:
-        printer = (EventPrinter if flags.events else Printer)(verbose=flags.verbose)
-    else:
-        printer = TextPrinter(verbose=flags.verbose, streams=flags.stream)
+        return (EventPrinter if flags.events else Printer)(verbose=flags.verbose)
+    return TextPrinter(verbose=flags.verbose, streams=flags.stream and not flags.code)
+
+
+def run(flags: Flags, printer: Printer) -> int:
     try:
-        return _respond(flags, printer)
+        return _Respond(flags, printer).run()
     except OamError as error:
         printer.fail(error)
         raise
@@ -47,84 +44,86 @@ def run(flags: Flags) -> int:
         raise
 
 
-def _respond(flags: Flags, printer: Printer) -> int:
-    # All input is checked first: the model may take minutes to download.
-    conversation, saved = _conversation(flags, printer)
-    schema = None if flags.schema is None else load_schema(flags.schema)
-    printer.warn([*set_warnings(conversation.tools), *(schema.warnings if schema else ())])
-    options, outputs, prompt = flags.options(), flags.read_outputs(), None
-    checked_choice(changed(Options(), options).tool_choice, conversation.tools)
-    images = [*map(read_image, flags.image)]
-    if flags.prompt or images:
-        conversation.check_not_paused()
-    if conversation.paused or outputs:
-        conversation.check_outputs(outputs)
-    else:
-        prompt = flags.read_prompt()
-    if flags.save_transcript is not None:
-        transcripts.check_writable(flags.save_transcript)
+class _Respond:
+    def __init__(self, flags: Flags, printer: Printer) -> None:
+        self._flags = flags
+        self._printer = printer
+        self._session = session = Session(flags, printer)
+        self._schema = None if flags.schema is None else load_schema(flags.schema)
+        self._outputs = flags.read_outputs()
+        self._begun: Sequence[Entry] = ()
+        self._texts: list[str] = []
+        talk = session.conversation
+        if flags.prompt or session.attachments or flags.count_tokens:
+            talk.check_not_paused()
+        if talk.paused or self._outputs:
+            talk.check_outputs(self._outputs)
+        elif flags.messages is None:
+            session.attachments, self._texts = flags.read_prompt(session.attachments)
+        else:
+            instructions, entries = read_messages(flags.messages)
+            entries = [Prompt("")] * (not isinstance(current_turn(entries)[0], Prompt)) + entries
+            self._begun = current_turn(entries)
+            talk = talk.reconfigured(paragraphs(flags.instructions or "", instructions), None)
+            session.conversation = replace(talk, history=tuple(entries[: -len(self._begun)]))
 
-    model_name = flags.model or os.environ.get("OAM_MODEL") or saved.model
-    context_size = flags.context_size or saved.context_size
-    model = open_model(model_name, context_size=context_size, permissive=flags.permissive)
-    if model_name and model.info.name != SCRIPTED:
-        is_local = model.info.controls_decoding  # its own name does not depend on the folder
-        saved = replace(saved, model=model.info.name if is_local else model_name)
-    state = PrivateState(model=saved.model, context_size=context_size)
-    prompts = [entry for entry in conversation.history if isinstance(entry, Prompt)]
-    is_blind = not model.info.sees_images
-    if unseen := sum(p.unreadable_images + len(p.images) * is_blind for p in prompts):
-        printer.notice(f"the model cannot see the {unseen} image(s) in {flags.resume}")
-    if images and not model.info.sees_images:
-        problem = f"{flags.image[0]}: the model cannot see images; leave out --image"
-        raise OamError("invalid_input", problem)
+    def run(self) -> int:
+        with self._session.connected(), asyncio.Runner() as runner:
+            self._printer.warn(self._schema.warnings if self._schema else ())
+            if self._flags.count_tokens:
+                return self._count(runner)
+            return self._answer(self._session.open(), runner)
 
-    agent = Agent(model=model, history=conversation)
-    if prompt is None:
-        stream = agent.stream_resume(outputs, schema=schema, **options)
-    else:
-        stream = agent.stream(prompt, images=images, schema=schema, **options)
-    with asyncio.Runner() as runner:
-        outcome = runner.run(_follow(stream, printer))
+    def _entries(self, contents: Sequence[Content]) -> Sequence[Entry]:
+        text = paragraphs(*(content.text.strip("\n") for content in contents), *self._texts)
+        images = tuple(image for content in contents for image in content.images)
+        return self._begun or [Prompt(well_formed(text), images=images)]
+
+    def _count(self, runner: asyncio.Runner) -> int:
+        session, flags = self._session, self._flags
+        model, talk = counting_model(session, self._printer), session.conversation
+        contents = session.contents(session.attachments, model, must_fit=False)
+        step = Step(
+            instructions=talk.instructions.text,
+            entries=[*talk.history, *self._entries(contents)],
+            tools=talk.tools,
+            schema=self._schema,
+        )
+        report = runner.run(token_report(model, step, contents, flags.context_output_reserve))
+        self._printer.counted(report)
+        if flags.strict and not report["fits"]:
+            problem = f"the input takes {report['total']} tokens, and {report['budget']} fit"
+            raise OamError("context_size_exceeded", problem)
+        return 0
+
+    def _answer(self, agent: Agent, runner: asyncio.Runner) -> int:
+        session, flags, printer = self._session, self._flags, self._printer
+        may_pause = not all(tool.run for tool in agent.conversation.tools)
+        if isinstance(printer, TextPrinter) and may_pause and not is_terminal(sys.stdout):
+            printer.streams = (
+                False  # a script that gets exit 10 must find the calls alone on stdout
+            )
+        if self._outputs:
+            stream = agent.stream_resume(self._outputs, schema=self._schema, **flags.options())
+        else:
+            entries = self._entries(session.contents(session.attachments, agent.model))
+            stream = agent.stream_from(entries, schema=self._schema, **flags.options())
+        outcome = runner.run(follow(stream, printer))
         while isinstance(outcome, Paused) and flags.ask_tools:
-            if (typed := ask_for_outputs(outcome.calls)) is None:
+            if (typed := ask_at_the_terminal(outcome.calls)) is None:
                 break
-            outcome = runner.run(_follow(agent.stream_resume(typed), printer))
+            outcome = runner.run(follow(agent.stream_resume(typed), printer))
 
         path = None if flags.save_transcript is None else Path(flags.save_transcript).absolute()
         if isinstance(outcome, Paused):
             path = path or transcripts.temporary_path(flags.resume)
+        more = {}
         if path:
-            transcripts.save(agent.conversation, path, model.info, state)
-        printer.finish(outcome, well_formed(str(path)) if path else None)
-        runner.run(model.persist(conversation=path is not None))
-    return CALLS_PENDING if isinstance(outcome, Paused) else 0
-
-
-def _conversation(flags: Flags, printer: Printer) -> tuple[Conversation, PrivateState]:
-    conversation, saved = Conversation(), PrivateState()
-    if flags.resume is not None:
-        conversation, saved = transcripts.load(flags.resume)
-    disarmed = transcripts.disarmed(conversation)
-    conversation = conversation.reconfigured(
-        flags.instructions, flags.read_tools(conversation.tools)
-    )
-
-    if names := [tool.name for tool in disarmed if tool in conversation.tools]:
-        printer.notice(
-            f"{flags.resume} was not saved here, or has been changed, so its command tools are"
-            f" external until --tools names them: {', '.join(names)}"
-        )
-    may_pause = not all(tool.run for tool in conversation.tools)
-    if isinstance(printer, TextPrinter) and may_pause and not is_terminal(sys.stdout):
-        printer.streams = False  # a script that gets exit 10 must find the calls alone on stdout
-    return conversation, saved
-
-
-async def _follow(stream: Stream[Event], printer: Printer) -> Completed[Any] | Paused:
-    async with stream:
-        async for event in stream:
-            if isinstance(event, Completed | Paused):
-                return event
-            printer.progress(event)
-    raise AssertionError("a turn ends with its outcome")
+            session.save(agent, path)
+            more["transcript"] = well_formed(str(path))
+        if flags.code and isinstance(outcome, Completed):
+            more["language"], code = first_block(outcome.text)
+            outcome = replace(outcome, text=code)
+        printer.finish(outcome, **more)
+        runner.run(agent.model.persist(conversation=path is not None))
+        return CALLS_PENDING if isinstance(outcome, Paused) else 0

@@ -16,7 +16,8 @@ from oam.cli import flags
     help="1976 by default; 0 picks a free one.",
 )
 @click.option("--socket", metavar="PATH", help="A Unix socket; without --port, the only listener.")
-@click.option("--tools", metavar="FILE", help="Command tools that the server runs itself.")
+@flags.file_option("--tools", help="Command tools that the server runs itself.")
+@flags.mcp
 @click.option(
     "-i", "--instructions", metavar="TEXT", default="", help="Put before each request's own."
 )
@@ -27,23 +28,13 @@ from oam.cli import flags
     envvar=["OAM_API_KEY", "APFEL_TOKEN"],
     help="Require this key. Also OAM_API_KEY, which other users cannot see in a process list.",
 )
-@click.option("--token-auto", is_flag=True, help="Make up a key, and print it.")
-@click.option("--public-health", is_flag=True, help="Never require the key for /health.")
 @click.option(
     "--allow-origin",
     metavar="ORIGIN",
     multiple=True,
     help="Let pages of this origin call; * for all. Repeatable.",
 )
-@click.option(
-    "--allowed-origins",
-    metavar="A,B",
-    default="",
-    help="More origins; their preflights need --cors.",
-)
-@click.option("--cors", is_flag=True, help="Answer the preflights of all allowed origins.")
-@click.option("--no-origin-check", is_flag=True, help="Drop the Origin and Host checks.")
-@click.option("--footgun", is_flag=True, help="Both --no-origin-check and --cors.")
+@flags.guards
 @click.option(
     "--model-alias", metavar="NAME=system", multiple=True, help="Another model id. Repeatable."
 )
@@ -55,7 +46,7 @@ from oam.cli import flags
 )
 @click.option(
     "--timeout",
-    type=click.FloatRange(0, 10**9, min_open=True),
+    type=flags.Number(0, 10**9, min_open=True),
     metavar="SECONDS",
     help="For a whole completion, waiting included. By default, 120 without progress.",
 )

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from oam.cli.private_state import PrivateState, recall, sealed
 from oam.core.errors import OamError
-from oam.core.files import private_folder, read_json, source_name
+from oam.core.files import private_folder, read_saved, source_name
 from oam.core.json import JSONObject, Place
 from oam.core.settings import state_folder
 from oam.models.model import ModelInfo
@@ -23,7 +23,7 @@ EXPIRY_DAYS = 30
 
 def load(path: str) -> tuple[Conversation, PrivateState]:
     """The conversation, with its commands back if it is the user's own."""
-    conversation = decode(read_json(path), Place(source_name(path)))
+    conversation = decode(read_saved(path), Place(source_name(path)))
     state = recall(conversation.original)
     tools = [copy.copy(tool) for tool in conversation.tools]
     for tool in tools:

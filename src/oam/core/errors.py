@@ -41,6 +41,10 @@ class CutOff(OamError):
     """The token limit fell inside a call or a structured answer. Trying again cannot help."""
 
 
+class ToolLost(OamError):
+    """What runs a tool has died or hangs. Unlike a tool's own error, this fails the turn."""
+
+
 class BadValue(OamError):
     """A fault at one place in a JSON document. `where` is a path such as `$.tools[0].name`."""
 

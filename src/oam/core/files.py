@@ -5,16 +5,18 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
 from oam.core.errors import OamError
-from oam.core.json import JSON, loads
+from oam.core.json import JSON, MAX_DEPTH, loads
 
 MAX_INPUT_BYTES = 64 * 2**20
+MAX_SAVED_BYTES = 2**30
 STDIN = "-"
 _QUOTED_CHARS = 12
+_PART_BYTES = 2**20
 
 
 def source_name(path: str | Path) -> str:
@@ -26,9 +28,14 @@ def read_json(path: str | Path) -> JSON:
     return parse_json(read_bytes(path), source_name(path))
 
 
-def parse_json(data: str | bytes, source: str) -> JSON:
+def read_saved(path: str | Path) -> JSON:
+    """A file of ours may gather many inputs, and wraps each in a few more levels."""
+    return parse_json(read_bytes(path, MAX_SAVED_BYTES), source_name(path), 2 * MAX_DEPTH)
+
+
+def parse_json(data: str | bytes, source: str, levels: int = MAX_DEPTH) -> JSON:
     try:
-        return loads(data)
+        return loads(data, levels=levels)
     except ValueError as error:
         problem = str(error)
         if isinstance(error, json.JSONDecodeError):
@@ -40,29 +47,39 @@ def parse_json(data: str | bytes, source: str) -> JSON:
 
 def read_text(path: str | Path) -> str:
     """Read UTF-8 text, or UTF-16 with its byte-order mark; `-` is standard input."""
-    data = read_bytes(path)
+    return decode_text(read_bytes(path), source_name(path))
+
+
+def decode_text(data: bytes, source: str) -> str:
     try:
-        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
-        problem = f"byte {error.start} is not valid {error.encoding.upper()}"
-        raise OamError(
-            "invalid_input", f"{source_name(path)}: {problem}; convert the text to UTF-8"
-        ) from None
+        if b"\0" not in data:
+            problem = f"byte {error.start} is not valid {error.encoding.upper()}"
+            raise OamError(
+                "invalid_input", f"{source}: {problem}; convert the text to UTF-8"
+            ) from None
+        text = "\0"
+    if "\0" in text:
+        raise OamError("invalid_input", f"{source}: it holds binary data, not text")
+    return text
 
 
-def read_bytes(path: str | Path) -> bytes:
-    name = source_name(path)
+def read_bytes(path: str | Path, limit_bytes: int = MAX_INPUT_BYTES) -> bytes:
+    name, data = source_name(path), bytearray()
+    if path == STDIN and sys.stdin is None:
+        return b""
     try:
-        if path == STDIN:
-            data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1) if sys.stdin else b""
-        else:
-            with Path(path).open("rb") as file:
-                data = file.read(MAX_INPUT_BYTES + 1)
+        with nullcontext(sys.stdin.buffer) if path == STDIN else Path(path).open("rb") as file:
+            is_too_large = os.fstat(file.fileno()).st_size > limit_bytes
+            while not is_too_large and (part := file.read(_PART_BYTES)):
+                data += part
+                is_too_large = len(data) > limit_bytes
     except OSError as error:
         raise OamError("invalid_input", f"{name}: cannot be read: {error.strerror}") from None
-    if len(data) > MAX_INPUT_BYTES:
-        raise OamError("invalid_input", f"{name}: larger than {MAX_INPUT_BYTES >> 20} MiB")
-    return data
+    if is_too_large:
+        raise OamError("invalid_input", f"{name}: larger than {limit_bytes >> 20} MiB")
+    return bytes(data)
 
 
 @contextmanager

@@ -16,12 +16,18 @@ from oam.core.files import read_bytes
 if TYPE_CHECKING:
     import PIL.Image
 
+MAX_IMAGES = 100
+"""In one prompt, and in one HTTP request."""
 MAX_PIXELS = 100_000_000
 MAX_SIDE = 2048
 """Models see at most this much, so a larger image is scaled down before it is passed on."""
-_FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF")
+_FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "AVIF", "HEIF")
 _JPEG_QUALITY = 92
 _DATA_URL = "data:image/jpeg;base64,"
+
+
+class NotAnImage(ValueError):
+    """As opposed to a damaged one."""
 
 
 class Image(Struct, frozen=True):
@@ -32,12 +38,18 @@ class Image(Struct, frozen=True):
     @classmethod
     def from_bytes(cls, data: bytes) -> "Image":
         """Raises `ValueError` with the reason."""
+        with _opened(data) as original:
+            return cls.from_picture(original)
+
+    @classmethod
+    def from_picture(cls, original: "PIL.Image.Image") -> "Image":
         import PIL.Image
         import PIL.ImageOps
 
-        with _opened(data) as original:
-            original.thumbnail((MAX_SIDE, MAX_SIDE))
-            picture = PIL.ImageOps.exif_transpose(original).convert("RGBA")
+        if original.mode.startswith("I;16"):  # a plain conversion would clip it to white
+            original = original.point(lambda value: value / 256).convert("L")
+        original.thumbnail((MAX_SIDE, MAX_SIDE), reducing_gap=1)
+        picture = PIL.ImageOps.exif_transpose(original).convert("RGBA")
         white = PIL.Image.new("RGBA", picture.size, "white")
         output = io.BytesIO()
         flat = PIL.Image.alpha_composite(white, picture).convert("RGB")
@@ -60,6 +72,11 @@ class Image(Struct, frozen=True):
         return _DATA_URL + base64.b64encode(self.jpeg).decode()
 
 
+def check_count(images: int) -> None:
+    if images > MAX_IMAGES:
+        raise OamError("invalid_request", f"there are more than {MAX_IMAGES} images")
+
+
 def read_image(source: "str | os.PathLike[str] | bytes | Image") -> Image:
     """From a file, or from its bytes."""
     if isinstance(source, Image):
@@ -74,7 +91,9 @@ def read_image(source: "str | os.PathLike[str] | bytes | Image") -> Image:
 @contextmanager
 def _opened(data: bytes) -> Iterator["PIL.Image.Image"]:
     import PIL.Image
+    from pillow_heif import register_heif_opener
 
+    register_heif_opener()
     PIL.Image.MAX_IMAGE_PIXELS = None  # its own limit only warns; ours is below
     try:
         with PIL.Image.open(io.BytesIO(data), formats=_FORMATS) as picture:
@@ -82,6 +101,6 @@ def _opened(data: bytes) -> Iterator["PIL.Image.Image"]:
                 raise ValueError(f"it has more than {MAX_PIXELS // 10**6} million pixels")
             yield picture
     except PIL.UnidentifiedImageError:
-        raise ValueError(f"it is not an image in one of {', '.join(_FORMATS)}") from None
+        raise NotAnImage(f"it is not an image in one of {', '.join(_FORMATS)}") from None
     except (OSError, SyntaxError, EOFError) as error:
         raise ValueError(f"the image is damaged: {error}") from None

@@ -72,7 +72,7 @@ def indented(value: JSON) -> str:
     return msgspec.json.format(dumps(value), indent=2)
 
 
-def loads(data: str | bytes, *, last_key_wins: bool = False) -> JSON:
+def loads(data: str | bytes, *, last_key_wins: bool = False, levels: int = MAX_DEPTH) -> JSON:
     """Parse JSON; `ValueError` says why not. By default, one key with two values is an error."""
     try:
         members = None if last_key_wins else _unambiguous
@@ -80,8 +80,8 @@ def loads(data: str | bytes, *, last_key_wins: bool = False) -> JSON:
             data, parse_float=_finite, parse_constant=_finite, object_pairs_hook=members
         )
     except RecursionError:
-        raise ValueError(_TOO_DEEP.format(MAX_DEPTH)) from None
-    check_depth(value)
+        raise ValueError(_TOO_DEEP.format(levels)) from None
+    check_depth(value, levels)
     try:
         dumps(value)
     except UnicodeEncodeError:  # JavaScript leaves half a surrogate pair when it cuts a string

@@ -1,6 +1,6 @@
 """A turn as plain data, so that one process can pause it and another go on with it."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -12,6 +12,7 @@ from oam.core.transcript import Entry
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
+Strategy = Literal["newest-first", "oldest-first", "sliding-window", "summarize", "strict"]
 CHOICES = ("auto", "none", "required", "explicit")
 
 
@@ -38,6 +39,10 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=T
     stop: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
     """Prose ends before the first of these."""
     trim_history: bool = True
+    context_strategy: Strategy | None = None
+    """Which history is kept when not all fits. None hides old turns, several at a time."""
+    context_max_messages: Positive | None = None
+    """For `sliding-window`."""
     reserved_response_tokens: Count = 1024
     max_attempts: Positive = 2
 

@@ -62,13 +62,14 @@ class DiskStore:
             return
         extended = [self._paths[old] for old in self.prefixes() if tokens[: len(old)] == old]
         with suppress(OSError):
-            for path in extended:
-                path.unlink(missing_ok=True)
             disk_cache.shrink(self._limit_bytes - size)
             name = xxhash.xxh3_128_hexdigest(packed) + disk_cache.SUFFIX
             with replacing(private_folder(self._folder) / name, durable=False) as file:
                 file.write(_HEADER.pack(self._checksum(packed, state), len(tokens)) + packed)
                 file.write(state.data)
+            for path in extended:  # only now that the new entry has taken their place
+                if path.name != name:
+                    path.unlink(missing_ok=True)
 
     def _checksum(self, packed: bytes, state: State) -> int:
         """Covers the folder's name too, so that another model's file never passes."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from oam.engine.pictures import before_a_cut_tile, position_after
 from oam.engine.prefix_store import PrefixStore, Tokens, common_length
 from oam.engine.runner import Runner
 
@@ -42,7 +43,7 @@ class PrefixCache:
         for other in idle:
             self._park(other, keep=length if other is source else 0)
         if slot is not source and length:
-            self._runner.copy(source.index, slot.index, length)
+            self._runner.copy(source.index, slot.index, position_after(source.tokens, length))
             slot.tokens = source.tokens[:length]
         self._restore_if_longer(slot, tokens)
         self.reserve(len(tokens) - len(slot.tokens))
@@ -60,7 +61,7 @@ class PrefixCache:
 
     def truncate(self, slot: Slot, length: int) -> None:
         if length < len(slot.tokens):
-            self._runner.truncate(slot.index, length)
+            self._runner.truncate(slot.index, position_after(slot.tokens, length))
             del slot.tokens[length:]
 
     def persist(self, tokens: Sequence[int]) -> None:
@@ -79,7 +80,7 @@ class PrefixCache:
         self._slots = [Slot(slot.index) for slot in self._slots]
 
     def _usable(self, held: Sequence[int], wanted: Sequence[int]) -> int:
-        length = common_length(held, wanted)
+        length = before_a_cut_tile(held, common_length(held, wanted))
         return length if self._runner.can_rewind or length == len(held) else 0
 
     def _best(self, store: PrefixStore, tokens: Sequence[int]) -> tuple[int, Tokens]:

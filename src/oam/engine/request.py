@@ -1,11 +1,12 @@
 """What the engine is asked, and what it answers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
 from oam.core.events import TokenScore
 from oam.core.sampling import GREEDY, Sampling
+from oam.engine.pictures import Tile
 from oam.engine.runner import Logits
 
 Lean = Callable[[bytes, Logits], None]
@@ -31,6 +32,8 @@ class Request(Struct, frozen=True):
     prose_sampling: Sampling = GREEDY
     lean: Lean | None = None
     top_logprobs: int | None = None
+    tiles: Mapping[int, Tile] = {}
+    """The images' parts, by where each starts in the prompt."""
 
 
 class Piece(Struct, frozen=True):

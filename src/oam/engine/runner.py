@@ -7,6 +7,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from oam.engine.pictures import Tile
+
 Logits = NDArray[np.float32]
 State = NDArray[np.uint8]
 
@@ -24,6 +26,10 @@ class Span(Struct, frozen=True):
     tokens: Sequence[int]
     rows: frozenset[int] = frozenset()
     """The positions after which logits are wanted."""
+    shift: int = 0
+    """How far the model's own positions lag behind these: see `pictures`."""
+    tile: Tile | None = None
+    """What `tokens` stand for, if they are part of an image."""
 
 
 class Runner(Protocol):
@@ -39,10 +45,10 @@ class Runner(Protocol):
         """Run one pass. Each span's logits, by position, are valid until the next call."""
 
     def truncate(self, slot: int, length: int) -> None:
-        """Forget all but the first tokens. Without `can_rewind`, `length` must be 0."""
+        """Forget all but the first positions. Without `can_rewind`, `length` must be 0."""
 
     def copy(self, source: int, target: int, length: int) -> None:
-        """Give an empty slot the first tokens of another."""
+        """Give an empty slot the first positions of another."""
 
     def save(self, slot: int) -> State: ...
 

@@ -4,8 +4,11 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from oam.engine.drafts import Guess
 from oam.engine.pass_costs import PassCosts
+from oam.engine.pictures import position_after
 from oam.engine.prefix_cache import WORTH_KEEPING, PrefixCache, Slot
 from oam.engine.prefix_store import common_length
 from oam.engine.runner import BATCH_TOKENS, MAX_ROWS, Logits, Span
@@ -66,9 +69,9 @@ class Scheduler:
         room = self._shared_size if is_anyone_writing and len(unread) > 1 else self._largest_size
         counts = {}
         for sequence in sorted(unread, key=unread.__getitem__):  # short work passes long work
-            if count := min(unread[sequence], room):
+            if count := room and self._share(sequence, room):
                 counts[sequence] = count
-                room -= count
+                room = max(0, room - count)
         drafts = self._drafts([seq for seq in counts if counts[seq] == unread[seq]], counts, room)
         batch = {seq: self._span(seq, count, drafts.get(seq, [])) for seq, count in counts.items()}
         self._pad(batch)
@@ -98,6 +101,14 @@ class Scheduler:
             yield
         except Exception as error:
             sequence.fail(error)
+
+    def _share(self, sequence: Sequence, room: int) -> int:
+        """How many tokens it reads in this pass. A tile goes whole, and apart from text."""
+        start = len(self._running[sequence].tokens)
+        if tile := sequence.tiles.get(start):
+            return tile.cells
+        end = min((at for at in sequence.tiles if at > start), default=len(sequence.tokens))
+        return min(end - start, room)
 
     def _load(self) -> int:
         return sum(len(sequence.tokens) for sequence in self._running)
@@ -160,11 +171,12 @@ class Scheduler:
         slot = self._running[sequence]
         start = len(slot.tokens)
         tokens = [*sequence.tokens[start : start + count], *(guess.token for guess in draft)]
+        shift = start - position_after(slot.tokens, start) if sequence.tiles else 0
         if start + count < len(sequence.tokens) or sequence.is_done:
-            return Span(slot.index, start, tokens)
+            return Span(slot.index, start, tokens, shift=shift, tile=sequence.tiles.get(start))
         last = len(sequence.tokens) - 1
         rows = {last + index for index, guess in enumerate(draft) if not guess.is_forced}
-        return Span(slot.index, start, tokens, frozenset({*rows, last + len(draft)}))
+        return Span(slot.index, start, tokens, frozenset({*rows, last + len(draft)}), shift)
 
     def _pad(self, batch: Batch) -> None:
         """Add filler, later thrown away like a wrong guess, where a larger pass is faster."""
@@ -173,7 +185,7 @@ class Scheduler:
             if span.rows and self._can_rewind:
                 missing = min(self._costs.cheapest_size(size), BATCH_TOKENS) - size
                 filler = [span.tokens[-1]] * missing
-                batch[sequence] = Span(span.slot, span.start, [*span.tokens, *filler], span.rows)
+                batch[sequence] = replace(span, tokens=[*span.tokens, *filler])
                 return
 
 

@@ -25,6 +25,7 @@ class Sequence:
         self, request: Request, vocabulary: Vocabulary, techniques: Techniques, report: Report
     ) -> None:
         self.tokens = list(request.prompt)
+        self.tiles = request.tiles
         self.has_sampled = False
         self.is_done = False
         self._report = report
@@ -39,8 +40,9 @@ class Sequence:
         self._constraint = Constraint(request.branches, vocabulary)
         self._json_sampler = Sampler(request.json_sampling)
         self._prose_sampler = Sampler(request.prose_sampling)
-        self._drafter = Drafter(vocabulary, request.prompt)
-        self._runaway = Runaway(vocabulary, b"".join(vocabulary.pieces[t] for t in request.prompt))
+        words = [token for token in request.prompt if token >= 0]
+        self._drafter = Drafter(vocabulary, words)
+        self._runaway = Runaway(vocabulary, b"".join(vocabulary.pieces[t] for t in words))
         self._reported = len(request.prompt)
         self._cached_tokens: int | None = None
         self._ended = False

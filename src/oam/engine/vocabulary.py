@@ -13,6 +13,8 @@ from llguidance import LLTokenizer, TokenizerWrapper
 
 from oam.core.json import well_formed
 
+IMAGE = "\udfff"
+"""Where an image stands in a prompt. Shielded text cannot hold it."""
 _FIRST_SURROGATE = 0xD800
 # llama.cpp splits words with a recursive regex matcher, which a long run would overflow.
 _LONG_RUN = re.compile(r"\S{1000}|\s{1000}")
@@ -62,11 +64,11 @@ class Vocabulary:
             elif part := part.lstrip() if trim else part:
                 yield part.translate(self._unshield)
 
-    def encode_prompt(self, text: str) -> list[int]:
+    def encode_prompt(self, text: str, *, is_start: bool = True) -> list[int]:
         tokens: list[int] = []
         for part in self.split(text):
             tokens += [part] if isinstance(part, int) else self._encode(part, starts_run=True)
-        if self._adds_begin and self.begin is not None and tokens[:1] != [self.begin]:
+        if is_start and self._adds_begin and self.begin is not None and tokens[:1] != [self.begin]:
             tokens.insert(0, self.begin)
         return tokens
 

@@ -11,12 +11,14 @@ from oam.formats.signatures import outline
 from oam.formats.step import Step
 from oam.schema.shape import ANY_OBJECT
 
+_SHORT_CHARS = 1500
+"""Before a short prompt, a schema stays cached for the next. After a long one, it is in mind."""
 _RESULT = "(The tool {name} was called with {arguments}, and returned: {text})"
 
 
 def with_requests(step: Step, *, shows_schema: bool = True) -> list[Entry]:
     """The entries, with the schema and the last attempt's fault added to the current prompt."""
-    requests = []
+    requests, form = [], ""
     if step.schema and step.schema.request is not None:
         requests += [step.schema.request] * (step.mode != "required")
         if isinstance(step.entries[-1], Output) and any(requests):  # all before it stays cached
@@ -24,7 +26,7 @@ def with_requests(step: Step, *, shows_schema: bool = True) -> list[Entry]:
     elif step.schema and step.schema.document == ANY_OBJECT:
         requests.append(OBJECT_REQUEST)
     elif step.schema and shows_schema:
-        requests.append(SCHEMA_REQUEST.format(schema=outline(step.schema.shape)))
+        form = SCHEMA_REQUEST.format(schema=outline(step.schema.shape))
     if step.rejection:
         requests.append(REJECTION.format(reason=step.rejection))
     entries = list(step.entries)
@@ -33,7 +35,8 @@ def with_requests(step: Step, *, shows_schema: bool = True) -> list[Entry]:
     last = turn_starts(entries)[-1]
     prompt = entries[last]
     assert isinstance(prompt, Prompt)
-    entries[last] = replace(prompt, text=paragraphs(prompt.text, *requests))
+    parts = (form, prompt.text) if len(prompt.text) <= _SHORT_CHARS else (prompt.text, form)
+    entries[last] = replace(prompt, text=paragraphs(*parts, *requests))
     return entries
 
 

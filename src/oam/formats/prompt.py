@@ -7,7 +7,7 @@ from oam.core.calls import ToolCall
 from oam.core.errors import OamError
 from oam.core.json import JSON, JSONObject
 from oam.core.transcript import Answer, Calls, Entry, Output, Prompt, rounds_so_far
-from oam.engine.vocabulary import Vocabulary
+from oam.engine.vocabulary import IMAGE, Vocabulary
 from oam.formats.chains import awaited
 from oam.formats.families import AFTER_RESULTS_WITH_SCHEMA, families_for
 from oam.formats.family import Family, Wording
@@ -22,7 +22,10 @@ _PROBE = "PROBE"
 class PromptWriter:
     """Raises `TemplateFailed` for a template that cannot render even one question."""
 
-    def __init__(self, source: str | None, vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, source: str | None, vocabulary: Vocabulary, *, shows_images: bool = False
+    ) -> None:
+        self._shows_images = shows_images
         self._vocabulary = vocabulary
         begin = "" if vocabulary.begin is None else vocabulary.text(vocabulary.begin)
         self._template = ChatTemplate(source or CHATML, begin, vocabulary.text(vocabulary.ends[0]))
@@ -85,8 +88,8 @@ class PromptWriter:
         shield, syntax = self._vocabulary.shield, self.family.syntax
         for entry, following in pairwise([*entries, None]):
             match entry:
-                case Prompt(text=text):
-                    yield _message("user", shield(text))
+                case Prompt():
+                    yield self._asking(entry)
                 case Answer(text=text):
                     yield _message("assistant", shield(text))
                 case Calls(calls=calls):
@@ -104,8 +107,8 @@ class PromptWriter:
         held: dict[str, ToolCall] = {}  # a family of single calls sees each beside its result
         for entry in entries:
             match entry:
-                case Prompt(text=text):
-                    yield _message("user", shield(text))
+                case Prompt():
+                    yield self._asking(entry)
                 case Answer(text=text):
                     yield _message("assistant", shield(text))
                 case Calls(calls=calls) if family.syntax.separator is None:
@@ -116,6 +119,10 @@ class PromptWriter:
                     if call_id in held:
                         yield self._calling([held.pop(call_id)])
                     yield _message("tool", shield(text)) | {"name": shield(name)}
+
+    def _asking(self, prompt: Prompt) -> JSONObject:
+        images = IMAGE * len(prompt.images) * self._shows_images
+        return _message("user", images + self._vocabulary.shield(prompt.text))
 
     def _calling(self, calls: Sequence[ToolCall]) -> JSONObject:
         functions = [{"name": call.name, "arguments": call.arguments} for call in calls]

@@ -46,6 +46,12 @@ class ChatTemplate:
         except jinja2.TemplateError as error:
             raise TemplateFailed(str(error)) from None
         self.thinking_markers = [pair for pair in THINKING_MARKERS if pair[1] in source]
+        self._wants_parts = False
+        question = [{"role": "user", "content": "QUESTION"}]
+        try:  # some vision models' templates take content only as a list of parts
+            self._wants_parts = "QUESTION" not in self._render(question, ())
+        except TemplateFailed:
+            self._wants_parts = True
         self._answer_lead = self._find_answer_lead()
 
     def render(self, messages: Sequence[JSONObject], tools: Sequence[JSONObject] = ()) -> str:
@@ -65,6 +71,8 @@ class ChatTemplate:
     ) -> str:
         # Some templates take even an empty list of tools as a reason to talk about them.
         offered = {"tools": list(tools)} if tools else {}
+        if self._wants_parts:
+            messages = [m | {"content": [{"type": "text", "text": m["content"]}]} for m in messages]
         try:
             return self._template.render(messages=messages, **self._variables, **offered, **more)
         except Exception as error:  # a template is a program, and can fail in any way

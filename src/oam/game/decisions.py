@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from oam.agent.agent import Agent, ModelLike, ToolLike, as_model, as_tool
 from oam.agent.blocking import wait_for
-from oam.agent.policy import checked_choice
+from oam.agent.policy import lenient_choice
 from oam.core.calls import ToolRecord
 from oam.core.errors import OamError
 from oam.core.events import Completed, Usage
@@ -66,8 +66,7 @@ class Question:
         if fallback is not None and self.fallback not in self.ids:
             raise OamError("usage", f"'fallbackOptionID': {fallback!r} is not one of the options")
         self.tools = runnable(checked_set(map(as_tool, tools)))
-        is_moot = tool_choice == "required" and not self.tools
-        self.tool_choice = "none" if is_moot else checked_choice(tool_choice, self.tools)
+        self.tool_choice = lenient_choice(tool_choice, self.tools)
         self.actor = actor
         listed = (": ".join(filter(None, [o.id, o.description.strip()])) for o in self.options)
         self.prompt = "\n".join(

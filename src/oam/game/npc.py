@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from oam.agent.agent import Agent, ModelLike, ToolLike, as_model, as_tool
 from oam.agent.blocking import Stream, wait_for
 from oam.agent.loop import TurnLoop
-from oam.agent.policy import checked_choice
+from oam.agent.policy import lenient_choice
 from oam.agent.summary import as_lines, summary_of
 from oam.core.calls import ToolOutput, ToolRecord
 from oam.core.errors import OamError
@@ -108,8 +108,7 @@ class NPC:
         )
         together = checked_set([*built_in, *Notebook(self.memory, options).tools(), *own])
         for choice in filter(None, (options.grounding_tool, options.tool_choice)):
-            if together or choice != "required":
-                checked_choice(choice, together)
+            lenient_choice(choice, together)
         self.tools, self.options, self._world_tools = own, options, built_in
 
     @property
@@ -294,7 +293,7 @@ class NPC:
     def _choice(self, given: str | None, tools: Sequence[Tool]) -> str:
         choice = given or self.options.grounding_tool or self.options.tool_choice
         try:
-            return checked_choice(choice, tools) if tools or choice != "required" else "none"
+            return lenient_choice(choice, tools)
         except OamError as error:
             raise OamError("invalid_request", error.message) from None
 

@@ -29,6 +29,10 @@ def shown_name(name: str | None) -> str:
     return re.sub(r"(?<=//)[^/]*@|\?[^#]*", "", name) if _is_url(name) else name
 
 
+def is_remote(name: str | None) -> bool:
+    return _is_url(model_name(name))
+
+
 def local_model_name(name: str | os.PathLike[str] | None) -> str:
     name = model_name(name)
     if name == APPLE or _is_url(name):

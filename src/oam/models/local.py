@@ -3,17 +3,20 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from oam.core.calls import ToolCall, new_call_id
 from oam.core.errors import OamError
+from oam.core.images import Image
 from oam.core.sampling import GREEDY, Sampling
 from oam.core.transcript import Prompt
 from oam.engine.engine import Engine
+from oam.engine.pictures import Tile
 from oam.engine.prefix_store import common_length
 from oam.engine.request import Finish, Request
-from oam.engine.vocabulary import Vocabulary
+from oam.engine.vocabulary import IMAGE, Vocabulary
 from oam.formats.calls import parse_calls
 from oam.formats.chains import is_baseless, putting_off, sources_first
 from oam.formats.prompt import PromptWriter
@@ -28,6 +31,16 @@ _SAMPLE_CHARS_PER_TOKEN = 16
 _RETRY_SAMPLING = Sampling(temperature=0.7, top_p=0.95)
 
 
+LayOut = Callable[[Image], tuple[list[int], dict[int, Tile]]]
+
+
+class _Input(NamedTuple):
+    tokens: list[int]
+    tiles: dict[int, Tile]
+    size: int
+    """Of a prompt far past the window, only a sample is tokenized, and this is an estimate."""
+
+
 class LocalModel:
     def __init__(
         self,
@@ -37,7 +50,9 @@ class LocalModel:
         writer: PromptWriter,
         steering: Steering,
         unload: Callable[[], None],
+        lay_out: LayOut | None = None,
     ) -> None:
+        self._lay_out = lay_out
         self.info = info
         self._engine = engine
         self._vocabulary = vocabulary
@@ -48,17 +63,16 @@ class LocalModel:
         self._last: tuple[Step, Sequence[int]] | None = None
 
     async def count_tokens(self, step: Step) -> int:
-        _, count = await asyncio.to_thread(self._read, step)
-        return count
+        return (await asyncio.to_thread(self._read, step)).size
 
     async def fits(self, step: Step, limit_tokens: int) -> bool:
         return await self.count_tokens(step) <= limit_tokens
 
     async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
-        prompt, count = await asyncio.to_thread(self._read, step)
-        if count >= self.info.context_size:
+        prompt = await asyncio.to_thread(self._read, step)
+        if prompt.size >= self.info.context_size:
             raise await overflow_error(self, step)
-        output = OutputReader(self._vocabulary, len(prompt))
+        output = OutputReader(self._vocabulary, prompt.size)
         request = await asyncio.to_thread(self._request, step, prompt)
         put_off: ToolCall | None = None
         while True:
@@ -76,7 +90,7 @@ class LocalModel:
                 spoken = finish.tokens[:-1]  # the model said a few words first
                 request = replace(
                     request,
-                    prompt=[*prompt, *spoken],
+                    prompt=[*prompt.tokens, *spoken],
                     branches=[await asyncio.to_thread(self._steering.calls, step)],
                     max_tokens=request.max_tokens - len(spoken),
                     lean=None,
@@ -85,7 +99,7 @@ class LocalModel:
             elif (
                 calls and not (new_calls or output.has_spoken) and (other := _instead(step, calls))
             ):
-                step, (prompt, _) = other, await asyncio.to_thread(self._read, other)
+                step, prompt = other, await asyncio.to_thread(self._read, other)
                 request = await asyncio.to_thread(self._request, step, prompt)
                 output.take_back(len(finish.tokens))
             elif not put_off and (sources := self._sources_first(new_calls, step)):
@@ -116,27 +130,39 @@ class LocalModel:
             self._engine.close()
             self._unload()
 
-    def _read(self, step: Step) -> tuple[list[int], int]:
-        """The prompt and its length. Of one far past the window, only a sample is tokenized."""
+    def _read(self, step: Step) -> _Input:
         if self._is_closed:
             raise OamError("model_unavailable", "the model has been closed")
-        text = self._writer.text(step)
+        text, *after_images = self._writer.text(step).split(IMAGE)
+        tokens, size = self._sampled(text, is_start=True)
+        tiles: dict[int, Tile] = {}
+        images = [image for e in step.entries if isinstance(e, Prompt) for image in e.images]
+        if self._lay_out and len(images) != len(after_images):
+            raise OamError("invalid_request", "the model's chat template has no place for images")
+        for image, text in zip(images, after_images, strict=False):
+            assert self._lay_out
+            cells, its_tiles = self._lay_out(image)
+            tiles |= {len(tokens) + at: tile for at, tile in its_tiles.items()}
+            words, count = self._sampled(text, is_start=False)
+            tokens += cells + words
+            size += len(cells) + count
+        return _Input(tokens, tiles, size)
+
+    def _sampled(self, text: str, *, is_start: bool) -> tuple[list[int], int]:
         sample = text[: _SAMPLE_CHARS_PER_TOKEN * self.info.context_size]
-        tokens = self._vocabulary.encode_prompt(sample)
+        tokens = self._vocabulary.encode_prompt(sample, is_start=is_start)
         if len(sample) < len(text) and len(tokens) < self.info.context_size:
-            sample, tokens = text, self._vocabulary.encode_prompt(text)
-        return tokens, len(tokens) * len(text) // len(sample)
+            sample, tokens = text, self._vocabulary.encode_prompt(text, is_start=is_start)
+        return tokens, len(tokens) * len(text) // max(len(sample), 1)
 
     def _preamble(self, step: Step, tokens: Sequence[int]) -> Sequence[int]:
         """The start of `tokens` that owes nothing to the conversation."""
         for text in ("a", "1"):
-            other, _ = self._read(
-                replace(step, entries=[Prompt(text)], schema=None, rejection=None)
-            )
-            tokens = tokens[: common_length(tokens, other)]
+            other = self._read(replace(step, entries=[Prompt(text)], schema=None, rejection=None))
+            tokens = tokens[: common_length(tokens, other.tokens)]
         return tokens
 
-    def _request(self, step: Step, prompt: Sequence[int]) -> Request:
+    def _request(self, step: Step, prompt: _Input) -> Request:
         given, usual = step.sampling, self._writer.family.prose_sampling
         if not given.is_set:
             # Greedy decoding would only write a refused answer again.
@@ -146,15 +172,16 @@ class LocalModel:
             json_sampling = prose_sampling = replace(given, temperature=usual.temperature)
         else:
             json_sampling = prose_sampling = given
-        room = self.info.context_size - len(prompt)
+        room = self.info.context_size - prompt.size
         return Request(
-            prompt,
+            prompt.tokens,
             self._steering.branches(step),
             min(step.max_tokens or room, room),
             json_sampling,
             prose_sampling,
             self._steering.lean(step),
             step.top_logprobs,
+            prompt.tiles,
         )
 
     def _calls(self, finish: Finish, step: Step) -> list[ToolCall]:

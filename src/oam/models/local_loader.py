@@ -23,6 +23,7 @@ from oam.formats.steering import Steering
 from oam.formats.template import TemplateFailed
 from oam.models.local import LocalModel
 from oam.models.model import DEFAULT_CONTEXT_SIZE, ModelInfo
+from oam.store.gguf_names import projector_beside
 
 SLOTS = 8
 
@@ -48,11 +49,17 @@ def load(
     """`readout` takes the place of the one that was fitted to the model."""
     weights = Weights(path)
     info = _info(name, weights, context_size)
-    runner = LlamaRunner(weights, SLOTS, info.context_size)
+    projector = None
+    if projector_path := projector_beside(path):
+        from oam.engine.llama.projector import Projector
+
+        projector = Projector(projector_path, weights)
+    runner = LlamaRunner(weights, SLOTS, info.context_size, projector)
     try:
         vocabulary = weights.vocabulary()
-        writer = PromptWriter(weights.metadata("tokenizer.chat_template"), vocabulary)
-        folder = model_folder(_identity(path))
+        template = weights.metadata("tokenizer.chat_template")
+        writer = PromptWriter(template, vocabulary, shows_images=info.sees_images)
+        folder = model_folder(" ".join(map(_identity, filter(None, (path, projector_path)))))
         costs = remembered_costs(runner, folder / f"costs-{thread_count()}.json")
         cache = PrefixCache(runner, MemoryStore(idle_prefix_bytes()), DiskStore(folder))
     except BaseException as error:
@@ -68,12 +75,15 @@ def load(
     def unload() -> None:
         on_close()
         atexit.unregister(model.close)
+        if projector:
+            projector.close()
         weights.close()
 
     if readout is None and (fitted := writer.family.readouts.get(weights.parameters)):
         readout = stored_readout(fitted)
     steering = Steering(writer.family, vocabulary, readout)
-    model = LocalModel(info, engine, vocabulary, writer, steering, unload)
+    lay_out = projector.laid_out if projector else None
+    model = LocalModel(info, engine, vocabulary, writer, steering, unload, lay_out)
     atexit.register(model.close)  # a GPU back end aborts at exit if its buffers are still held
     return model
 
@@ -82,7 +92,10 @@ def _info(name: str, weights: Weights, context_size: int | None) -> ModelInfo:
     languages = string_list(weights.path, "general.languages")
     wanted = context_size or DEFAULT_CONTEXT_SIZE
     size = min(wanted, weights.trained_context or wanted)
-    return ModelInfo(name, size, languages, controls_decoding=True, takes_penalties=True)
+    sees = projector_beside(weights.path) is not None
+    return ModelInfo(
+        name, size, languages, controls_decoding=True, takes_penalties=True, sees_images=sees
+    )
 
 
 def _identity(path: Path) -> str:

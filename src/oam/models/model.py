@@ -79,6 +79,28 @@ class Model(Protocol):
     def close(self) -> None: ...
 
 
+class Wrapper:
+    """Passes everything on to another model."""
+
+    info: ModelInfo
+    _model: Model
+
+    def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
+        return self._model.step(step)
+
+    async def count_tokens(self, step: Step) -> int:
+        return await self._model.count_tokens(step)
+
+    async def fits(self, step: Step, limit_tokens: int) -> bool:
+        return await self._model.fits(step, limit_tokens)
+
+    async def persist(self, *, conversation: bool) -> None:
+        await self._model.persist(conversation=conversation)
+
+    def close(self) -> None:
+        self._model.close()
+
+
 async def warm(model: Model, instructions: str, tools: Sequence[Tool]) -> None:
     """Have a local model read these now, so that the first real step finds them cached."""
     if model.info.controls_decoding:
@@ -86,6 +108,12 @@ async def warm(model: Model, instructions: str, tools: Sequence[Tool]) -> None:
         async with aclosing(model.step(step)) as items:
             async for _ in items:
                 pass
+
+
+async def prompt_tokens(model: Model, prompt: Prompt) -> int:
+    """Without what the template puts around it."""
+    whole, frame = [await model.count_tokens(Step(entries=[p])) for p in (prompt, Prompt(""))]
+    return whole - frame
 
 
 def unrepeated(calls: list[ToolCall], step: Step) -> list[ToolCall]:

@@ -23,8 +23,9 @@ from oam.server.codecs.responses import ResponsesCodec
 from oam.server.completions import Completions
 from oam.server.delivery import CLIENT_LEFT, Delivery, decoded
 from oam.server.errors import ApiError, api_error, json_response
-from oam.server.exchange import DEFAULT_MODEL, Codec
+from oam.server.exchange import Codec
 from oam.server.guards import Guards
+from oam.server.page import page_response
 from oam.server.request_log import RequestLog
 from oam.server.settings import Settings
 
@@ -45,6 +46,7 @@ def create_app(model: Model, settings: Settings, *, is_available: bool = True) -
         "/v1/embeddings": partial(_not_served, "Embeddings are not served."),
     }
     gets = {
+        "/": _page,
         "/health": service.health,
         "/v1/models": service.models,
         "/v1/models/{id:path}": service.one_model,
@@ -65,7 +67,7 @@ def create_app(model: Model, settings: Settings, *, is_available: bool = True) -
 class _Service:
     def __init__(self, model: Model, settings: Settings, is_available: bool) -> None:
         self.settings = settings
-        self.catalogue = Catalogue(model.info, settings.aliases)
+        self.catalogue = Catalogue(model.info, settings.aliases, settings.default_model)
         self.completions = Completions(model, settings)
         self.log = RequestLog() if settings.debug else None
         self._info = model.info
@@ -76,7 +78,7 @@ class _Service:
         state = {"available": self._is_available, "context_window": info.context_size}
         body = {
             "status": "ok" if self._is_available else "model_unavailable",
-            "model": DEFAULT_MODEL,
+            "model": self.settings.default_model,
             "version": __version__,
             "model_available": self._is_available,
             "prewarmed": self._is_available,
@@ -85,6 +87,7 @@ class _Service:
             "supported_languages": info.languages,
             "active_requests": gate.active,
             "queued_requests": gate.queued,
+            "debug": self.settings.debug,
             "models": dict.fromkeys(self.catalogue.ids, state),
         }
         return json_response(body, 200 if self._is_available else 503)
@@ -145,6 +148,10 @@ class _Completion:
             self._log.add(*delivery.traces())
         if logger.isEnabledFor(logging.INFO):
             logger.info("POST %s %s", scope["path"], delivery.summary())
+
+
+async def _page(request: Request) -> Response:
+    return page_response()
 
 
 async def _not_served(message: str, request: Request) -> Response:

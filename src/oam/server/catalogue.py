@@ -25,7 +25,7 @@ def unsupported_parameters(info: ModelInfo) -> tuple[str, ...]:
 
 
 class Catalogue:
-    def __init__(self, info: ModelInfo, aliases: Mapping[str, str]) -> None:
+    def __init__(self, info: ModelInfo, aliases: Mapping[str, str], first_id: str) -> None:
         self.variant = well_formed(info.name)
         own = Path(self.variant).name if self.variant.startswith("/") else self.variant
         self._info = info
@@ -38,7 +38,7 @@ class Catalogue:
                     "usage", f"--model-alias {alias}={target}: the target must be one of {known}"
                 )
             self.ids.append(alias)
-        self.ids = [*dict.fromkeys(self.ids)]
+        self.ids = [*dict.fromkeys([first_id, *self.ids])]
 
     def check(self, model_id: str) -> None:
         if model_id not in self.ids:

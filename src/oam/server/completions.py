@@ -103,7 +103,8 @@ class Completions:
     def _with_own(self, chat: Chat) -> Chat:
         """With the server's instructions and tools. A client's tool hides one of the same name."""
         client_names = tuple(tool.name for tool in chat.tools)
-        own = [tool for tool in self._settings.tools if tool.name not in client_names]
+        offered = self._settings.tools + (() if chat.tools else self._settings.mcp_tools)
+        own = [t for t in offered if t.name not in client_names and not t.is_withdrawn]
         options = chat.options
         if options.tool_choice == "required" and options.forced_tools is None:
             if not (client_names or own):
@@ -126,6 +127,7 @@ class Completions:
             entries=self._hidden.restored(chat.entries),
             tools=(*own, *chat.tools),
             options=replace(options, trim_history=False),
+            context=chat.context or self._settings.context,
         )
 
     async def _choice(
@@ -181,6 +183,7 @@ class Completions:
         scores: tuple[TokenScore, ...],
     ) -> Choice:
         choice = Choice(index=index, text=text, ending="end", scores=scores, usage=turn.usage)
+        choice = replace(choice, records=tuple(turn.records))
         is_forced = turn.options.tool_choice == "required"
         match outcome:
             case Paused(calls=calls):

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Send
 
 from oam.core.errors import OamError
-from oam.core.json import JSONObject
+from oam.core.json import JSONObject, dumps
 from oam.server.body import parse_body, read_body
 from oam.server.catalogue import Catalogue
 from oam.server.completions import Completions
@@ -204,6 +204,9 @@ class Delivery:
             last.status, last.error = outcome.status, outcome.message
         else:
             last.estimated_tokens = outcome.usage.total_tokens
+            for record in (record for choice in outcome.choices for record in choice.records):
+                call = f"{record.call.name} {dumps(record.call.arguments)}"
+                last.events.append(f"ran {call}: {dumps(record.output)}"[:RESPONSE_CHARS])
             last.events += [f"choice {c.index} ended with {c.ending}" for c in outcome.choices]
         if self._opened_at is None:
             return [last]

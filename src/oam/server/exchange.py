@@ -5,7 +5,7 @@ from typing import Any, Literal, Protocol
 from msgspec import Struct
 
 from oam.agent.trimming import ContextPolicy
-from oam.core.calls import ToolCall
+from oam.core.calls import ToolCall, ToolRecord
 from oam.core.events import TokenScore, Usage
 from oam.core.json import JSONObject, Place
 from oam.core.transcript import Entry
@@ -50,6 +50,8 @@ class Choice(Struct, frozen=True, kw_only=True):
     stopped_at: str | None = None
     scores: tuple[TokenScore, ...] = ()
     usage: Usage
+    records: tuple[ToolRecord, ...] = ()
+    """Of the server's own tools. They go to the request log, never to the client."""
 
 
 class Reply(Struct, frozen=True):

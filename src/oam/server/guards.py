@@ -9,11 +9,12 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from oam.server.errors import ApiError
+from oam.server.page import page_response
 from oam.server.settings import Settings
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 _PORT = r"(?::\d{1,5})?"
-_EXPOSED_HEADERS = b"Retry-After, X-OAM-Trimmed-Messages, X-OAM-Warning"
+_EXPOSED_HEADERS = b"Retry-After, X-OAM-Trimmed-Messages, X-OAM-Tools-By-Name, X-OAM-Warning"
 
 
 class Guards:
@@ -46,7 +47,11 @@ class Guards:
             self._check_host(scope, headers)
             self._check_token(scope, headers)
         except ApiError as error:
-            await error.response(scope["path"])(scope, receive, send)
+            # A browser cannot send the key on its own, so the refusal is the page that asks for it.
+            is_browser = scope["path"] == "/" and "text/html" in headers.get("accept", "")
+            asks = is_browser and error.status == 401
+            refusal = page_response(401, error.headers) if asks else error.response(scope["path"])
+            await refusal(scope, receive, send)
         else:
             await self._app(scope, receive, send)
 

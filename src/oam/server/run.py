@@ -44,8 +44,9 @@ class Server(uvicorn.Server):
         self._on_ready = on_ready
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        tools = self._settings.tools + self._settings.mcp_tools
         # With some tool, so that the text which every request with tools begins with is read.
-        await warm(self._model, self._settings.instructions, self._settings.tools or [Tool("warm")])
+        await warm(self._model, self._settings.instructions, tools or [Tool("warm")])
         await super().startup(sockets)
         self._on_ready()
 

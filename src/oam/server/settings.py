@@ -1,10 +1,12 @@
 """How a server is set up."""
 
-import ipaddress
 from collections.abc import Mapping
 
 from msgspec import Struct
 
+from oam.agent.trimming import ContextPolicy
+from oam.core.hosts import is_loopback
+from oam.server.exchange import DEFAULT_MODEL
 from oam.tools.tool import Tool
 
 MAX_BODY_BYTES = 16 * 2**20
@@ -24,6 +26,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     socket: str | None = None
     instructions: str = ""
     tools: tuple[Tool, ...] = ()
+    mcp_tools: tuple[Tool, ...] = ()
+    """For requests that bring no tools of their own."""
     aliases: Mapping[str, str] = {}
     max_concurrent: int | None = None
     """None: as many as suit the model."""
@@ -37,14 +41,15 @@ class Settings(Struct, frozen=True, kw_only=True):
     cors: bool = False
     checks_origin: bool = True
     debug: bool = False
+    default_model: str = DEFAULT_MODEL
+    """The id that `/health` gives, and `/v1/models` lists first."""
+    context: ContextPolicy | None = None
+    """For requests that do not say how to trim. None: they are not trimmed."""
 
     @property
     def is_exposed(self) -> bool:
         """Whether other machines can connect."""
-        try:
-            return self.port is not None and not ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host.lower() != "localhost"
+        return self.port is not None and not is_loopback(self.host)
 
     @property
     def allows_every_origin(self) -> bool:

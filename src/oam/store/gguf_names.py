@@ -1,19 +1,44 @@
 """Choosing among the GGUF files of a repository or folder."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from pathlib import Path
 
 from oam.core.errors import OamError
 
 _PREFERRED = ("Q4_K_M", "Q4_0", "Q4_K_S", "Q5_K_M", "Q6_K", "Q8_0")
+_VARIANT = re.compile(r"mmproj|\.gguf$|(?<![a-z0-9])(?:ud-)?(?:i?q\d\w*|b?f(?:16|32))(?![a-z0-9])")
+_NAMELESS = ("", "model")
 _PART = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
+
+
+def is_model(file: str) -> bool:
+    return file.endswith(".gguf") and "mmproj" not in Path(file).name.lower()
+
+
+def choose_projector(files: Collection[str], model: str) -> str | None:
+    """A vision model's `mmproj` file. Where several models lie together, it must name its own."""
+    only = len({_family(file) for file in files if is_model(file)}) == 1
+    projectors = [file for file in files if file.endswith(".gguf") and not is_model(file)]
+    fitting = [file for file in projectors if _family(file) in (_family(model), *_NAMELESS * only)]
+    return min(fitting, key=lambda file: ("f16" not in file.lower(), len(file), file), default=None)
+
+
+def projector_beside(model: Path) -> Path | None:
+    name = choose_projector([file.name for file in model.parent.glob("*.gguf")], model.name)
+    return model.with_name(name) if name else None
+
+
+def _family(file: str) -> str:
+    """Its name, less what differs between the files of one model."""
+    return re.sub(r"[\W_]", "", _VARIANT.sub("", _PART.sub("", Path(file).name.lower())))
 
 
 def choose_gguf(files: Iterable[str], quantization: str | None, name: str) -> list[str]:
     """The file, or all parts of it in order; empty if there is no GGUF at all."""
     models: dict[str, list[str]] = {}
     for file in sorted(files):
-        if file.endswith(".gguf") and "mmproj" not in file.lower():
+        if is_model(file):
             models.setdefault(_PART.sub("", file), []).append(file)
     if not models or (len(models) == 1 and not quantization):
         return next(iter(models.values()), [])

@@ -9,7 +9,7 @@ from oam.core.files import read_json
 from oam.core.sizes import readable_size
 from oam.store import shelf
 from oam.store.convert import check_convertible, convert
-from oam.store.gguf_names import choose_gguf
+from oam.store.gguf_names import choose_gguf, choose_projector
 from oam.store.hub import Refused, Repository
 from oam.store.progress import announce
 from oam.store.reference import DEFAULTS, HubModel, ModelFolder
@@ -58,7 +58,8 @@ def _files(
         weights = [file for file in source.files if Path(file).match("model*.safetensors")]
         weights = [file for file in weights if "/" not in file]
         if chosen := choose_gguf(source.files, model.quantization, name):
-            return _download(source, chosen, download, name)
+            projector = choose_projector(source.files, chosen[0])
+            return _download(source, [*chosen, *filter(None, [projector])], download, name)
         if not weights or not {"config.json", "tokenizer.json"} <= {*source.files}:
             raise OamError("model_unavailable", f"{name}: holds no GGUF and no safetensors model")
         config = read_json(source.download("config.json", download))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from oam.core.settings import models_folder
-from oam.store.gguf_names import choose_gguf
+from oam.store.gguf_names import choose_gguf, is_model
 from oam.store.reference import DEFAULTS, HubModel, ModelFolder, Reference
 
 _WORK = ".work"
@@ -46,7 +46,11 @@ def find(reference: Reference) -> Path | None:
         names = (path.name for path in reference.path.iterdir())
         if own := choose_gguf(names, reference.quantization, str(reference.path)):
             return reference.path / own[0]
-    return min(folder_of(shelf_name(reference)).glob("*.gguf"), default=None)
+    return _model_in(folder_of(shelf_name(reference)))
+
+
+def _model_in(folder: Path) -> Path | None:
+    return min((path for path in folder.glob("*.gguf") if is_model(path.name)), default=None)
 
 
 def find_default() -> tuple[HubModel, Path] | None:
@@ -56,9 +60,9 @@ def find_default() -> tuple[HubModel, Path] | None:
 def stored_models() -> list[StoredModel]:
     found = []
     for folder in sorted(models_folder().glob("[!.]*")):
-        if files := sorted(folder.glob("*.gguf")):
-            size = sum(file.stat().st_size for file in files)
-            found.append(StoredModel(unquote(folder.name), files[0], size))
+        if path := _model_in(folder):
+            size = sum(file.stat().st_size for file in folder.glob("*.gguf"))
+            found.append(StoredModel(unquote(folder.name), path, size))
     return found
 
 

@@ -2,18 +2,22 @@
 
 import asyncio
 import os
-import signal
-import subprocess
-from contextlib import suppress
-from typing import cast
 
 from msgspec import Struct
 
 from oam.core.calls import NO_OUTPUT, ToolCall, ToolOutput
 from oam.core.json import dumps
+from oam.tools.processes import Child
 
 WITHHELD_VARIABLES = frozenset(
-    ["OAM_SCRIPT", "OAM_API_KEY", "OAM_UPSTREAM_API_KEY", "APFEL_TOKEN", "APFEL_MCP_TOKEN"]
+    [
+        "OAM_SCRIPT",
+        "OAM_API_KEY",
+        "OAM_UPSTREAM_API_KEY",
+        "OAM_MCP_TOKEN",
+        "APFEL_TOKEN",
+        "APFEL_MCP_TOKEN",
+    ]
 )
 MAX_PRINTED_BYTES = 64 * 2**20
 _MAX_VARIABLE_BYTES = 100_000  # Linux refuses to start a program with a variable over 128 KiB
@@ -36,22 +40,12 @@ class Command(Struct, frozen=True):
         arguments = dumps(call.arguments)
         child = _Child(keep_bytes=4 * max(self.max_output_chars, _FAILURE_CHARS) + 8)
         try:
-            transport, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: child,
-                *self.argv,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                cwd=self.cwd,
-                env=self._environment(call, arguments),
-                start_new_session=True,
-            )
+            await child.start(self.argv, self.cwd, self._environment(call, arguments))
         except (OSError, ValueError) as error:
             return ToolOutput.error(f"the command could not start: {error}")
         try:
-            stdin = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
-            stdin.write(arguments.encode() + b"\n")
-            stdin.write_eof()
+            child.stdin.write(arguments.encode() + b"\n")
+            child.stdin.write_eof()
             in_time, _ = await asyncio.wait(
                 [child.exited, child.flooded],
                 timeout=self.timeout_seconds,
@@ -60,10 +54,10 @@ class Command(Struct, frozen=True):
             if child.exited.done():  # a background process may hold the pipes open for ever
                 await asyncio.wait([child.closed], timeout=_DRAIN_SECONDS)
         finally:
-            await _end(transport, child)
+            await child.end(_GRACE_SECONDS)
         if not in_time:
             return ToolOutput.error(f"the command timed out after {self.timeout_seconds:g} seconds")
-        return self._output(child, transport.get_returncode())
+        return self._output(child, child.process.get_returncode())
 
     def _environment(self, call: ToolCall, arguments: str) -> dict[str, str]:
         withheld = WITHHELD_VARIABLES | {"OAM_TOOL_ARGUMENTS"}
@@ -91,14 +85,12 @@ class Command(Struct, frozen=True):
         return ToolOutput.from_text(text if text.strip() else NO_OUTPUT)
 
 
-class _Child(asyncio.SubprocessProtocol):
+class _Child(Child):
     """Keeps the start of what a process prints, and drains the rest so that it can finish."""
 
     def __init__(self, keep_bytes: int) -> None:
-        future = asyncio.get_running_loop().create_future
-        self.exited: asyncio.Future[None] = future()
-        self.closed: asyncio.Future[None] = future()
-        self.flooded: asyncio.Future[None] = future()
+        super().__init__()
+        self.flooded: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.printed = {1: bytearray(), 2: bytearray()}
         self._keep_bytes = keep_bytes
         self._total_bytes = 0
@@ -109,27 +101,3 @@ class _Child(asyncio.SubprocessProtocol):
         self._total_bytes += len(data)
         if self._total_bytes > MAX_PRINTED_BYTES and not self.flooded.done():
             self.flooded.set_result(None)
-
-    def process_exited(self) -> None:
-        self.exited.set_result(None)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.closed.set_result(None)
-
-
-async def _end(transport: asyncio.SubprocessTransport, child: _Child) -> None:
-    """End the whole process group: SIGTERM, then SIGKILL for whatever outlasts the grace."""
-
-    def send(number: signal.Signals) -> None:
-        with suppress(ProcessLookupError, PermissionError):  # macOS: a group of zombies
-            os.killpg(transport.get_pid(), number)
-
-    try:
-        send(signal.SIGTERM)
-        await asyncio.wait([child.closed], timeout=_GRACE_SECONDS)
-    finally:
-        send(signal.SIGKILL)
-        try:
-            await asyncio.wait([child.exited], timeout=_GRACE_SECONDS)
-        finally:
-            transport.close()

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import zlib
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ RESPOND_DIRECTLY = "respond_directly"
 """The built-in call by which a model says, under `explicit`, that it needs no tool."""
 ADVISED_TOOLS = 5
 MAX_NAME_CHARS = 64
+MAX_TOOLS = 1024
 
 Run = Callable[[ToolCall], Awaitable[ToolOutput]]
 
@@ -24,6 +26,9 @@ class Tool:
 
     `parameters` is a JSON Schema for an object; `place` says where the definition came from.
     """
+
+    output_may_be_cut = False
+    """Its results are cut to the room that the window has left."""
 
     def __init__(
         self,
@@ -54,6 +59,11 @@ class Tool:
         return f"Tool({self.name!r})"
 
     @property
+    def is_withdrawn(self) -> bool:
+        """What runs it has gone, so it is no longer offered."""
+        return False
+
+    @property
     def takes_arguments(self) -> bool:
         shape = self.parameters.shape
         is_open = shape.get("additionalProperties") is not False or "patternProperties" in shape
@@ -71,6 +81,13 @@ class Tool:
     @property
     def generation_schema(self) -> JSONObject:
         return generation_schema(self.parameters.shape, f"{type_name(self.name)}Arguments")
+
+
+def usable_name(name: str) -> str:
+    """A name that is too long or reserved gets a stable stand-in."""
+    if len(name) <= MAX_NAME_CHARS and name != RESPOND_DIRECTLY:
+        return name
+    return f"{name[9 - MAX_NAME_CHARS :]}_{zlib.crc32(name.encode()):08x}"
 
 
 @functools.lru_cache(maxsize=4096)
@@ -99,6 +116,8 @@ def checked_set(tools: Iterable[Tool]) -> tuple[Tool, ...]:
     for tool in tools:
         if tool.name in named:
             raise tool.place.at("name").error(f"duplicate tool name {tool.name!r}")
+        if len(named) == MAX_TOOLS:
+            raise tool.place.error(f"there are more than {MAX_TOOLS} tools")
         named[tool.name] = tool
     return tuple(named.values())
 

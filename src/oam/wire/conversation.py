@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from oam.core.calls import ToolCall, ToolOutput, ToolRecord
 from oam.core.errors import OamError
-from oam.core.files import read_json, replacing
-from oam.core.json import JSON, JSONObject, Place, dumps, well_formed
+from oam.core.files import MAX_SAVED_BYTES, read_saved, replacing
+from oam.core.json import JSON, JSONObject, Place, well_formed
 from oam.core.transcript import Calls, Entry, Instructions, Prompt, current_turn
 from oam.core.turn import Count, Options, Round, Turn
 from oam.formats import apple_transcript as transcript
@@ -99,7 +99,7 @@ class _Extras(Struct):
 
 
 def read_conversation(path: Path) -> Conversation:
-    return decode(read_json(path), Place(str(path)))
+    return decode(read_saved(path), Place(str(path)))
 
 
 def write_conversation(conversation: Conversation, path: Path, model: ModelInfo) -> None:
@@ -107,9 +107,11 @@ def write_conversation(conversation: Conversation, path: Path, model: ModelInfo)
 
 
 def write_document(document: JSONObject, path: Path) -> None:
+    if len(data := msgspec.json.encode(document)) > MAX_SAVED_BYTES:  # it would not open again
+        raise OamError("io_error", f"{path}: would be larger than {MAX_SAVED_BYTES >> 20} MiB")
     try:
         with replacing(path) as file:
-            file.write(dumps(document).encode())
+            file.write(data)
     except OSError as error:
         raise OamError("io_error", f"{path}: cannot be written: {error.strerror}") from None
 

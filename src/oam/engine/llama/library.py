@@ -30,8 +30,8 @@ def _on_log(level: int, text: bytes, _: object) -> None:
     logger.debug("%s", line)
 
 
-_log_callback = llama_cpp.llama_log_callback(_on_log)
-llama_cpp.llama_log_set(_log_callback, ctypes.c_void_p(0))
+log_callback = llama_cpp.llama_log_callback(_on_log)
+llama_cpp.llama_log_set(log_callback, ctypes.c_void_p(0))
 llama_cpp.llama_backend_init()
 
 

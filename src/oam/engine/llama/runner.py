@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import llama_cpp
 import numpy as np
@@ -13,6 +13,9 @@ from oam.engine.llama.weights import Weights
 from oam.engine.machine import thread_count
 from oam.engine.runner import BATCH_TOKENS, MAX_ROWS, Logits, Span, State
 
+if TYPE_CHECKING:
+    from oam.engine.llama.projector import Projector
+
 _CELL_STEP = 256
 _WHOLE_CONTEXT = -1
 
@@ -20,7 +23,10 @@ _WHOLE_CONTEXT = -1
 class LlamaRunner:
     """Starts small and grows on demand: zeroing a full window takes longer than a short turn."""
 
-    def __init__(self, weights: Weights, slots: int, window: int) -> None:
+    def __init__(
+        self, weights: Weights, slots: int, window: int, projector: "Projector | None" = None
+    ) -> None:
+        self._projector = projector
         self.slots = slots
         self._window = window
         self.can_rewind = weights.can_rewind
@@ -72,13 +78,20 @@ class LlamaRunner:
         wanted: list[dict[int, int]] = []
         for span in spans:
             wanted.append({})
-            for position.value, token in enumerate(span.tokens, span.start):
+            if span.tile:
+                assert self._projector
+                self._projector.read(span.tile, self._context, span.slot, span.start - span.shift)
+                continue
+            for at, token in enumerate(span.tokens, span.start):
                 index = llama_cpp.llama_batch_ext_add_token(batch, span.slot, token)
                 assert index >= 0
+                position.value = at - span.shift
                 llama_cpp.llama_batch_ext_set_pos(batch, index, ctypes.byref(position))
-                if position.value in span.rows:
+                if at in span.rows:
                     llama_cpp.llama_batch_ext_set_output_logits(batch, index, True)
-                    wanted[-1][position.value] = index
+                    wanted[-1][at] = index
+        if all(span.tile for span in spans):
+            return [{} for _ in spans]
         if llama_cpp.llama_process(self._context, llama_cpp.LLAMA_PROCESS_TYPE_DECODE, batch):
             raise OamError("generation_failed", f"llama.cpp failed: {take_error()}")
         llama_cpp.llama_synchronize(self._context)

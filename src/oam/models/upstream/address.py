@@ -1,11 +1,10 @@
 """Where a server is, and the key for it."""
 
-import ipaddress
 import os
-from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
 from oam.core.errors import OamError
+from oam.core.hosts import is_loopback
 from oam.core.settings import whole_number
 
 KEY_VARIABLE = "OAM_UPSTREAM_API_KEY"
@@ -50,9 +49,7 @@ class Address:
     @property
     def may_use_proxy(self) -> bool:
         """A proxy's loopback is not ours."""
-        with suppress(ValueError):
-            return not ipaddress.ip_address(self._host).is_loopback
-        return self._host != "localhost"
+        return not is_loopback(self._host)
 
     def redacted(self, text: str) -> str:
         for secret in filter(None, (self.key, self._query)):

@@ -1,6 +1,7 @@
 """Sends chat completions over pooled connections, and reads their replies as they come."""
 
 import asyncio
+import weakref
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
@@ -29,6 +30,8 @@ _DISPENSABLE = {
     "max_tokens": "max_completion_tokens",
 }
 
+_Pools = dict[asyncio.AbstractEventLoop, tuple[httpx2.AsyncClient, object]]
+
 
 class Client:
     def __init__(self, address: Address, model: str) -> None:
@@ -36,7 +39,8 @@ class Client:
         self._url = httpx2.URL(address.url("chat/completions"))
         self._fixed = {"model": model, "stream": True, "stream_options": {"include_usage": True}}
         self._refused_fields: set[str] = set()
-        self._pools: dict[asyncio.AbstractEventLoop, tuple[httpx2.AsyncClient, object]] = {}
+        self._pools: _Pools = {}
+        self.close = weakref.finalize(self, self._pools.clear)
 
     async def complete(self, body: JSONObject, reply: Reply) -> AsyncGenerator[None, None]:
         """Fills `reply`, yielding at each chunk. Closing hangs up, which stops the server too."""
@@ -151,20 +155,18 @@ class Client:
                     max_connections=None, max_keepalive_connections=_IDLE_CONNECTIONS
                 ),
             )
-            keeper = self._keeping(loop, pool)
+            keeper = _keeping(self._pools, loop, pool)
             self._pools[loop] = pool, keeper
             await anext(keeper)
         return self._pools[loop][0]
 
-    async def _keeping(
-        self, loop: asyncio.AbstractEventLoop, pool: httpx2.AsyncClient
-    ) -> AsyncGenerator[None, None]:
-        """A loop closes its open generators when it shuts down, or when they are dropped."""
-        try:
-            yield
-        finally:
-            self._pools.pop(loop, None)
-            await pool.aclose()
 
-    def close(self) -> None:
-        self._pools.clear()
+async def _keeping(
+    pools: _Pools, loop: asyncio.AbstractEventLoop, pool: httpx2.AsyncClient
+) -> AsyncGenerator[None, None]:
+    """A loop closes its open generators when it shuts down, or when they are dropped."""
+    try:
+        yield
+    finally:
+        pools.pop(loop, None)
+        await pool.aclose()

@@ -5,11 +5,11 @@ from typing import Annotated, Any, TypeVar, get_args
 
 from msgspec import Meta, Struct
 
-from oam.agent.trimming import ContextPolicy, Strategy
-from oam.core.images import Image
+from oam.agent.trimming import ContextPolicy
+from oam.core.images import Image, check_count
 from oam.core.json import JSON, JSONObject, Place, json_path
 from oam.core.transcript import Entry
-from oam.core.turn import Options, Positive
+from oam.core.turn import Options, Positive, Strategy
 from oam.schema.schema import Schema
 from oam.schema.shape import ANY_OBJECT
 from oam.server.errors import ApiError, bad_field
@@ -114,6 +114,7 @@ def parts_of(content: JSON, place: Place) -> list[Part]:
         return [content or ""]
     if not isinstance(content, list):
         raise fault("invalid_type", place, "expected a string or an array of parts")
+    check_count(sum(isinstance(p, dict) and p.get("type") in _IMAGE_PARTS for p in content))
     return [one_part(part, place.at(index)) for index, part in enumerate(content)]
 
 

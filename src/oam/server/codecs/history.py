@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from oam.core.calls import ToolCall, replayed_arguments
-from oam.core.images import Image
+from oam.core.images import Image, check_count
 from oam.core.json import JSON, Place
 from oam.core.transcript import Answer, Calls, Entry, Output, Prompt
 from oam.formats.plain import paragraphs
@@ -14,6 +14,7 @@ class History:
     def __init__(self) -> None:
         self.first_image: Place | None = None
         self._images: list[Image] = []
+        self._image_count = 0
         self._instructions: list[str] = []
         self._entries: list[Entry] = []
         self._said: list[str] = []  # by the user, since anyone else spoke
@@ -33,6 +34,8 @@ class History:
         text = "\n".join(part for part in parts if isinstance(part, str))
         attached = [part for part in parts if isinstance(part, Attached)]
         self.first_image = self.first_image or next((part.place for part in attached), None)
+        self._image_count += len(attached)
+        check_count(self._image_count)
         self._said.append(text)
         self._images += [part.image for part in attached]
         self._may_end = bool(text.strip() or attached)

@@ -1,7 +1,6 @@
 """A request's tools, under names that the model can use, and the choice among them."""
 
 import functools
-import hashlib
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -9,19 +8,20 @@ from typing import Any
 from oam.core.json import JSON, Place, dumps, loads
 from oam.schema.schema import Schema
 from oam.server.codecs.fields import fault
-from oam.tools.tool import MAX_NAME_CHARS, RESPOND_DIRECTLY, Tool, arguments_schema
+from oam.tools.tool import (
+    MAX_TOOLS,
+    Tool,
+    arguments_schema,
+    usable_name,
+)
 
-MAX_TOOLS = 1024
 _REMEMBERED_CHARS = 16_000
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,256}")
 
 
 def model_name(name: str, namespace: str | None = None) -> str:
-    """What the model calls a tool. A name that we could not use gets a stable stand-in."""
-    name = f"{namespace.rstrip('_')}__{name}" if namespace else name
-    if len(name) <= MAX_NAME_CHARS and name != RESPOND_DIRECTLY:
-        return name
-    return f"{name[9 - MAX_NAME_CHARS :]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    """What the model calls a tool."""
+    return usable_name(f"{namespace.rstrip('_')}__{name}" if namespace else name)
 
 
 def _checked(parameters: JSON, place: Place) -> Schema[Any]:
