@@ -62,6 +62,14 @@ def test_an_optional_argument_goes_only_if_nothing_can_have_asked_for_it(prompt,
     assert first_round(prompt, [FORECAST], wish(call)) == [("forecast", {"city": "Lima"} | kept)]
 
 
+@pytest.mark.parametrize(("depth", "kept"), [(7, {}), (2, {"depth": 2})])
+def test_a_number_from_nowhere_goes_unless_the_description_explains_it(depth, kept):
+    tides = tool("tides", "Tides.", ["port"], depth={"description": "2 is for a deep boat."})
+    call = "tides", {"port": "Hull", "depth": depth}
+    made = first_round("What are the tides at Hull for my boat?", [tides], wish(call))
+    assert made == [("tides", {"port": "Hull"} | kept)]
+
+
 @pytest.mark.parametrize(
     ("prompt", "count"),
     [("What is the weather in Lima?", 1), ("I need the weather and the trains in Lima.", 2)],

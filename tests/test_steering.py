@@ -3,10 +3,14 @@
 import pytest
 from support.command import tool
 from support.downloads import llama_cpp_file
-from support.fake_engine import model_that_writes
+from support.fake_engine import model_that_writes, vocabulary
 
 from oam import Agent, OamError, Paused, Text, Tool
+from oam.engine.constraint import Constraint
+from oam.engine.request import Branch
+from oam.formats.grammar import answer_grammar
 from oam.formats.template import CHATML
+from oam.schema.schema import Schema
 
 CALL = '{"name": "gate", "arguments": {"side": "north"}}'
 TAGGED = f"<tool_call>[{CALL}]</tool_call>"
@@ -55,6 +59,18 @@ def test_prose_may_look_like_the_start_of_a_call(wish):
 @pytest.mark.parametrize("choice", ["required", "gate"])
 def test_forcing_holds_when_the_model_would_rather_talk(choice):
     assert made(outcome_of("Hello.", TAGGED, tool_choice=choice)) == [("gate", {"side": "north"})]
+
+
+def test_a_list_opens_with_its_first_item_when_the_model_wanted_no_list():
+    words = vocabulary()
+    schema = {
+        "properties": {"a": {"items": {"type": "string"}, "type": "array"}},
+        "required": ["a"],
+    }
+    constraint = Constraint([Branch("", answer_grammar(Schema(schema).shape))], words)
+    for token in words.encode_text('{"a":'):
+        constraint.consume(token)
+    assert words.pieces[constraint.plainest(words.encode_text(' "')[0])] == b' ["'
 
 
 def test_none_holds_when_the_model_would_rather_call():

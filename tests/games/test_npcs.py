@@ -12,6 +12,7 @@ from support.server import Recorder
 
 from oam import OamError, open_model
 from oam.agent.blocking import wait_for
+from oam.formats.plain import with_requests
 from oam.game import NPC, LineDelta, LineReset, Memory, NPCOptions, Persona, WorldState
 
 ODO = {"name": "Odo Fenn", "role": "a ferryman", "secrets": ["the boat leaks"]}
@@ -32,7 +33,7 @@ def odo(*steps, memory=None, world=None, **options):
 
 def test_a_streamed_turn_with_a_tool_of_the_game(game):
     game.tools["oars"] = lambda: {"result": {"output": 2}}
-    options = ["1. Why?", '"why?"', "", "- Thanks", "Bye", "More"]
+    options = ["1. Why?", '"why?"', "", "line_2", "- Thanks\n(1) And", "Bye", "More"]
     reply = saying('**Odo:** "Two oars."', player_options=options, ends_conversation=True)
     game("world/create")
     created = game(
@@ -54,6 +55,15 @@ def test_a_streamed_turn_with_a_tool_of_the_game(game):
     kinds = [event["type"] for event in game.events()]
     assert kinds == ["toolCallStarted", "toolCallCompleted", "emotion", "lineDelta"]
     assert game.until(method="tool/call")["params"]["npc"] == "npc1"
+
+
+@pytest.mark.parametrize(("name", "times"), [("read_world_state", 2), ("remember_fact", 1)])
+def test_the_question_is_put_again_after_a_lookup(name, times):
+    step = calls(name, **{"path" if times == 2 else "fact": "fare"})
+    npc = odo(step, world=WorldState({"fare": 3}), memory_tools=["rememberFact"])
+    npc.talk_sync("How much?")
+    assert npc.model.steps[-1].schema.shape["properties"]["line"]["maxLength"]
+    assert str(with_requests(npc.model.steps[-1])).count("How much?") == times
 
 
 WORDS = ["Odo", " Fenn", " says", ":", "*", "**", "_", '"', "'", "“", "”", " ", "\n", "[sad]", "["]
@@ -241,7 +251,7 @@ def test_content_fits_its_schema(game):
 
 
 TAVERN = [
-    calls("serve_order", item="stew"),
+    calls("order", item="stew"),
     saying("Four gold.", player_options=["Lovely!"]),
     saying("Thank you."),
     {"json": {"reasoning": "A good guest.", "choice": "free_drink", "confidence": 90}},
@@ -253,6 +263,10 @@ def test_the_tavern_takes_the_menus_price(oam):
     assert run.stdout.count("gold 16") == 2
     assert "Mira (happy): Four gold." in run.stdout
     assert "free_drink (90% sure)" in run.stdout
+
+
+def test_the_tavern_takes_no_gold_for_a_question(oam):
+    assert "gold 20" in oam("demo", "tavern", "--line", "Is the stew hot?", script=TAVERN).stdout
 
 
 def test_the_tavern_on_a_terminal_takes_a_suggestion_by_number(oam):

@@ -18,7 +18,19 @@ from oam.formats.steering import Steering
 from oam.models.local import LocalModel
 from oam.models.model import ModelInfo
 
-WORDS = [b'{"', b'":', b' "', b'",', b'"}', b"name", b"arguments", b" the", b"north", b"gate"]
+WORDS = [
+    b'{"',
+    b'":',
+    b' "',
+    b'",',
+    b'"}',
+    b"name",
+    b"arguments",
+    b" the",
+    b"north",
+    b"gate",
+    b' ["',
+]
 MARKERS = [b"<|im_end|>", b"<|im_start|>", b"<tool_call>", b"</tool_call>", b"<think>"]
 END = 256 + len(WORDS)
 STEPPED_COSTS = PassCosts((0.032, 0.048, 0.066, 0.053, 0.08, 0.095, 0.11, 0.091), 0.002)

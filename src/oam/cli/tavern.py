@@ -43,6 +43,8 @@ def _typed(suggestions: Sequence[str]) -> str:
 
 
 def _turn(mira: NPC, line: str) -> Reply:
+    assert mira.world
+    mira.world.set("player.said", line)
     emotion, is_speaking = mira.persona.default_emotion, False
     for event in mira.stream(line):
         match event:
@@ -59,6 +61,5 @@ def _turn(mira: NPC, line: str) -> Reply:
                 is_speaking = True
             case Reply():
                 reply = event
-    assert mira.world
     write(f"\n  [gold {mira.world.get('player.gold')}, relationship {reply.relationship:+}]")
     return reply

@@ -89,12 +89,20 @@ class Constraint:
         """The tokens that must come next."""
         return self.expected() if self.is_decided else []
 
-    def plainest(self) -> int | None:
-        """The first token of the bytes that must come next, if there are any, and of no more."""
+    def plainest(self, wanted: int) -> int | None:
+        """The first token of the bytes that must come next, if there are any.
+
+        A list opens together with its first item: after a bare `[`, a model expects no string.
+        """
         track = self._live[0]
         due = track.matcher.compute_ff_bytes() if self.is_decided and track.branch.is_json else b""
-        first = self._vocabulary.for_grammars.tokenize_bytes(due)[:1] if due else []
-        return next(filter(self.allows, first), None)
+        starts = [self._vocabulary.pieces[wanted].lstrip()[:1], b'"', b"{"] * due.endswith(b"[")
+        for start in [*filter(bytes.isascii, starts), b""] if due else ():
+            tokens = self._vocabulary.for_grammars.tokenize_bytes(due + start)
+            needed = len(tokens) if start else 1
+            if tokens and track.matcher.validate_tokens(tokens[:needed]) == needed:
+                return tokens[0]
+        return None
 
     def expected(self) -> list[int]:
         """The tokens that must come next if the first branch wins."""

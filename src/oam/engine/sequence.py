@@ -145,7 +145,7 @@ class Sequence:
             return token
         # The model wanted something else altogether, such as a number where a string must open.
         # Among the tokens that open one, its ranking is noise: `"?` may well lead.
-        if (plain := self._constraint.plainest()) is not None:
+        if (plain := self._constraint.plainest(token)) is not None:
             return plain
         lowest = np.finfo(np.float32).min / 2
         return sampler.draw(np.where(self._constraint.mask(), np.fmax(logits, lowest), -np.inf))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from oam.core.json import spaced
-from oam.core.transcript import Answer, Calls, Entry, Output, Prompt, turn_starts
+from oam.core.transcript import Answer, Calls, Entry, Output, Prompt, current_turn, turn_starts
 from oam.formats.families import OBJECT_REQUEST, REJECTION, SCHEMA_REQUEST
 from oam.formats.signatures import outline
 from oam.formats.step import Step
@@ -19,8 +19,9 @@ _RESULT = "(The tool {name} was called with {arguments}, and returned: {text})"
 def with_requests(step: Step, *, shows_schema: bool = True) -> list[Entry]:
     """The entries, with the schema and the last attempt's fault added to the current prompt."""
     requests, form = [], ""
-    if step.schema and step.schema.request is not None:
-        requests += [step.schema.request] * (step.mode != "required")
+    if step.schema and step.schema.request:
+        results = [entry for entry in current_turn(step.entries) if isinstance(entry, Output)]
+        requests += [step.schema.request(results)] * (step.mode != "required")
         if isinstance(step.entries[-1], Output) and any(requests):  # all before it stays cached
             return [*step.entries, Prompt(paragraphs(*requests))]
     elif step.schema and step.schema.document == ANY_OBJECT:

@@ -67,6 +67,9 @@ def _without_unasked(call: ToolCall, tool: Tool, evidence: Evidence) -> ToolCall
         if (evidence.support(value) or 0) > 1 / 2:
             return True
         described = stems(node.get("description", ""))
+        if type(value) in (int, float) and not ("enum" in node or stems(name) & evidence.said):
+            # A number from nowhere, unless the description says what it stands for.
+            described = described if stems(repr(value)) <= described else set()
         if isinstance(value, bool):
             return bool((stems(name) | (described - purpose(tool))) & evidence.said)
         return bool(((stems(name) | described) - purpose(tool)) & evidence.said)

@@ -10,11 +10,14 @@ BLOCKED = ("guardrail_violation", "refusal")
 
 
 class Tolerant(Schema[Any]):
-    """Holds a model to its shape, but accepts any object: the caller fills in what is missing."""
+    """Holds a model to its shape, but accepts any object: the caller fills in what is missing.
 
-    def __init__(self, document: JSONObject, request: str) -> None:
+    The caller also asks for it in its own words, so the prompt gets no outline.
+    """
+
+    def __init__(self, document: JSONObject) -> None:
         super().__init__(document)
-        self.request = request
+        self.request = lambda _: ""
 
     def problem(self, value: JSON) -> str | None:
         return None if isinstance(value, dict) else "it is not an object"

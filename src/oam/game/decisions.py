@@ -103,14 +103,12 @@ class DecisionEngine:
         )
         agent.options = replace(agent.options, temperature=self._temperature)
         members = {
-            "reasoning": {"type": "string", "description": "One sentence"},
+            "reasoning": {"type": "string", "description": "One sentence", "maxLength": 600},
             "choice": {"type": "string", "enum": question.ids},
             "confidence": {"type": "integer", "minimum": 0, "maximum": 100},
         }
         try:
-            outcome = await agent.respond(
-                question.prompt, schema=Tolerant(closed_object(members), "")
-            )
+            outcome = await agent.respond(question.prompt, schema=Tolerant(closed_object(members)))
         except OamError as error:
             if error.code not in BLOCKED or question.fallback is None:
                 raise

@@ -11,6 +11,8 @@ _QUOTES = {'"': '"', "“": "”", "'": "'", "«": "»", "„": "“", "\u2018":
 _TAG = re.compile(r"\s*\[([^\[\]\n]{1,24})\]")
 _OPEN_TAG = re.compile(r"\s*(\[[^\[\]\n]{0,24})?")
 _LIST_MARKER = re.compile(r"^(?:[-*•]|\d{1,2}[.)])(?:\s+|$)")
+_PLACEHOLDER = re.compile(r"[a-z]+_\w+|true|false")
+OPTION_CHARS = 120
 _PLAYER = "Player"
 
 
@@ -59,11 +61,13 @@ def may_become_tag(text: str) -> bool:
 def player_options(given: JSON, count: int) -> list[str]:
     options: dict[str, str] = {}
     for text in given if isinstance(given, list) else ():
-        if isinstance(text, str) and (
-            option := cleaned(_LIST_MARKER.sub("", text.strip()), _PLAYER)
-        ):
+        if not isinstance(text, str):
+            continue
+        if len(text) == OPTION_CHARS:  # the grammar has cut it off
+            text = re.split(r"(?<=[?!.])\s", text)[0]
+        if option := cleaned(_LIST_MARKER.sub("", text.strip().partition("\n")[0]), _PLAYER):
             options.setdefault(option.casefold(), option)
-    return [*options.values()][:count]
+    return [option for option in options.values() if not _PLACEHOLDER.fullmatch(option)][:count]
 
 
 class Shown:

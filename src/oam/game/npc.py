@@ -29,7 +29,7 @@ from oam.core.transcript import Answer, Calls, Entry, Output, Prompt, older_turn
 from oam.core.turn import Options, Turn
 from oam.formats.plain import paragraphs
 from oam.game import replies, saves
-from oam.game.asking import BLOCKED, as_text, runnable
+from oam.game.asking import BLOCKED, Tolerant, as_text, runnable
 from oam.game.lines import Emotion, LineDelta, LineReset, Shown
 from oam.game.memory import Memory, Notebook
 from oam.game.options import NPCOptions
@@ -210,12 +210,15 @@ class NPC:
             tools, spoken = self._tools_with(notebook), f"Player: {as_text(line) or _SILENCE}"
             prompt = paragraphs(summary, as_text(context), spoken)
             first = turn = self._new_turn(prompt, self._choice(choice, tools))
+            lookups = {tool.name for tool in (*self.tools, *self._world_tools)}
+            schema = replies.reply_schema(self.persona, options, spoken, lookups)
             said: Said | None = None
             for is_text in {"automatic": (False, True), "text": (True,)}.get(
                 options.reply_format, (False,)
             ):
                 try:
-                    async with aclosing(self._answer(turn, tools, is_text=is_text)) as items:
+                    answer = self._answer(turn, tools, None if is_text else schema)
+                    async with aclosing(answer) as items:
                         async for item in items:
                             if isinstance(item, Said):
                                 said = item
@@ -259,11 +262,10 @@ class NPC:
         )
 
     async def _answer(
-        self, turn: Turn, tools: Sequence[Tool], *, is_text: bool
+        self, turn: Turn, tools: Sequence[Tool], schema: Tolerant | None
     ) -> AsyncGenerator[Said | ToolCallStarted | ToolCallCompleted, None]:
         """The last `Said` is the whole answer."""
-        persona, options = self.persona, self.options
-        schema = None if is_text else replies.reply_schema(persona, options)
+        persona, options, is_text = self.persona, self.options, schema is None
         instructions = self._instructions(is_text=is_text)
         loop = TurnLoop(self.model, instructions, tools, self.history, turn, schema)
         async with aclosing(loop.run({})) as events:

@@ -1,18 +1,28 @@
 """The two forms in which a character answers: an object, or text after an emotion tag."""
 
+import copy
 import functools
+import re
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
 from oam.core.json import JSON, JSONObject
+from oam.core.transcript import Output
+from oam.formats.plain import paragraphs
 from oam.game import lines
 from oam.game.asking import Tolerant
 from oam.game.emotions import EMOTIONS, parse_emotion
 from oam.game.options import NPCOptions
 from oam.game.persona import Persona
+from oam.game.world import shortened
 from oam.schema.shape import closed_object
 
 TAG_RULE = "You may begin with your emotion in square brackets, like [happy]."
+_QUOTED_CHARS = 400
+_SENTENCE = re.compile(r"[^\W_]\S* \S+ [^{}]*[.!?]")
+# A model that starts a numbered list would otherwise go on until the window is full.
+_LINE_CHARS = 1500
 
 
 class Said(Struct, frozen=True):
@@ -22,32 +32,60 @@ class Said(Struct, frozen=True):
     ends_conversation: bool = False
 
 
-def reply_schema(persona: Persona, options: NPCOptions) -> Tolerant:
-    emotions = tuple(options.emotions or EMOTIONS)
+def reply_schema(
+    persona: Persona, options: NPCOptions, spoken: str, lookups: Collection[str]
+) -> Tolerant:
+    """`lookups` are the tools whose results the player should hear."""
     count, can_end = options.player_option_count, options.can_end_conversation
-    return _schema(persona.name, emotions, count, can_end)
+    # Short, because it is read anew in every turn.
+    name = persona.name
+    parts = ["your emotion", f"the line that {name} says"]
+    parts += [f"{count} short questions that the player could ask {name} next"] * bool(count)
+    parts += ["ends_conversation: false unless the player leaves"] * can_end
+    form = f"(Answer in JSON: {', '.join(parts)}.)"
+
+    def request(results: Sequence[Output]) -> str:
+        found = [result.text for result in results if result.name in lookups]
+        return paragraphs(form, _reminder(name, spoken, found))
+
+    schema = copy.copy(_schema(name, tuple(options.emotions or EMOTIONS), count, can_end))
+    schema.request = request
+    return schema
+
+
+def _reminder(name: str, spoken: str, found: Sequence[str]) -> str:
+    """Once it is asked for JSON, a small model loses sight of both the question and the result."""
+    if not found or sum(map(len, found)) > _QUOTED_CHARS:
+        return ""
+    question = shortened(spoken, _QUOTED_CHARS)
+    if all(map(_SENTENCE.fullmatch, found)):
+        answer = " ".join(text.removeprefix("Error: ") for text in found)
+        return f"{question}\nTell the true answer, which is this.\n{name}: {answer}"
+    results = "".join(f"<tool_response>{text}</tool_response>\n" for text in found)
+    return f"{question}\n{results}Using the information above, answer my request in words."
 
 
 @functools.lru_cache(maxsize=256)
 def _schema(name: str, emotions: tuple[str, ...], count: int, can_end: bool) -> Tolerant:
     properties: JSONObject = {
         "emotion": {"type": "string", "enum": [*emotions]},
-        "line": {"type": "string", "description": f"What {name} says aloud"},
+        "line": {
+            "type": "string",
+            "description": f"What {name} says aloud",
+            "maxLength": _LINE_CHARS,
+        },
     }
-    # Short, because it is read anew in every turn.
-    request = f"(Answer in JSON: your emotion, the line that {name} says"
     if count:
         properties["player_options"] = {
             "type": "array",
             "description": "Short things that the player might say next",
-            "items": {"type": "string"},
+            "items": {"type": "string", "maxLength": lines.OPTION_CHARS},
             "minItems": count,
             "maxItems": count,
         }
-        request += f", {count} short things the player could say back"
     if can_end:
         properties["ends_conversation"] = {"type": "boolean", "description": "True at a goodbye"}
-    return Tolerant(closed_object(properties), f"{request}.)")
+    return Tolerant(closed_object(properties))
 
 
 def from_object(value: JSON, persona: Persona, options: NPCOptions, *, is_whole: bool) -> Said:

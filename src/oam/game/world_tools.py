@@ -46,7 +46,9 @@ def world_tools(world: WorldState, readable: Sequence[str], writable: Sequence[s
 
     def path_under(prefixes: Sequence[Path]) -> JSONObject:
         where = "; empty for everything" if () in prefixes else f" under {_listed(prefixes)}"
-        return {"type": "string", "description": f"Dotted path{where}"}
+        keys = world.view if () in prefixes else ()
+        starts = f". It starts with {', '.join(islice(keys, _NAMED_KEYS))}" if keys else ""
+        return {"type": "string", "description": f"Dotted path{where}{starts}"}
 
     reading = closed_object({"path": path_under(open_to_read)})
     value = {"type": "string", "description": "The new value"}

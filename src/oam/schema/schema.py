@@ -1,12 +1,13 @@
 """A checked JSON Schema."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 import jsonschema_rs
 
 from oam.core.files import read_json, source_name
 from oam.core.json import JSON, JSONObject, Place, check_depth, dumps, json_path
+from oam.core.transcript import Output
 from oam.schema.patterns import with_portable_patterns
 from oam.schema.references import References
 from oam.schema.shape import NOTES, dereference
@@ -31,8 +32,8 @@ class Schema(Generic[T]):
     `parse` turns a valid value into the caller's own type, and may refuse it with `ValueError`.
     """
 
-    request: str | None = None
-    """Words that ask for the answer, in place of an outline of the schema."""
+    request: Callable[[Sequence[Output]], str] | None = None
+    """Given the turn's results, words that ask for the answer in place of the schema's outline."""
 
     def __init__(
         self,
