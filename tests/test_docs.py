@@ -27,18 +27,19 @@ def test_a_python_example_runs(oam, smol_path, code):
     ).stdout.strip()
 
 
-COMMANDS = [
-    line
-    for page in PAGES
-    for code in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
-    for line in [re.sub(r"(?m)^(?!.*(oam|apfel) [^s]|.*oam stdio|.*\\$).*\n|.*\$.*\n", "", code)]
-    if line and not re.search("--server|--model http|pip", line)
-]
+def runnable(code):
+    """The commands, less those that install, start or need a server, or need a variable."""
+    lines = code.replace("\\\n", " ").splitlines()
+    ours = (line for line in lines if re.search(r"\b(oam|apfel) ", line))
+    return "\n".join(line for line in ours if not re.search(r"serve|http|\$|install", line))
+
+
+BLOCKS = [code for p in PAGES for code in re.findall(r"```sh\n(.*?)```", p.read_text(), re.DOTALL)]
+COMMANDS = [*filter(None, map(runnable, BLOCKS))]
 
 
 @pytest.mark.parametrize("code", COMMANDS, ids=range(len(COMMANDS)))
 def test_a_shell_example_runs(oam, code):
-    """All but those that install, or start or need a server."""
     for name in ("README.md", "examples", "benchmarks"):
         (oam.folder / name).symlink_to(ROOT / name)
     variables = oam.environment({"fallback": {"json": {"name": "Ada", "phone": "555-0142"}}})

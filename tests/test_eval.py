@@ -5,7 +5,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from support.command import calls, tool
+from support.command import calls, finish, tool, wait_until
 from support.server import HI
 
 from oam import ToolCall
@@ -40,6 +40,15 @@ def test_misses_and_a_table(oam):
         "turns 1 of 2 50%",
         "All 2 of 4 50%",
     ]
+
+
+def test_an_interrupted_run_reports_what_it_has(oam, serve):
+    server = serve([SCRIPT[0], {"text": "Late", "delayMs": 600_000}])
+    with oam.start("eval", "--json", "--server", server.url, oam.write("it", LINES)) as process:
+        wait_until(lambda: len(server.model.steps) == 2)
+        process.terminate()
+        run = finish(process)
+    assert (run.exit_code, run.json["cases"], run.json["right"]) == (143, 1, 1)
 
 
 def test_a_server_gets_the_cases_and_the_key(oam, serve):

@@ -73,6 +73,11 @@ def evaluate(
     bar = click.progressbar(
         cases, show_pos=True, file=sys.stderr, hidden=not is_terminal(sys.stderr)
     )
-    with asyncio.Runner() as runner, bar:
-        results = [runner.run(run_case(case, target, settings, tool_choice)) for case in bar]
-    write(dumps(report_json(results)) if as_json else report_text(results))
+    results = []
+    try:
+        with asyncio.Runner() as runner, bar:
+            for case in bar:
+                results.append(runner.run(run_case(case, target, settings, tool_choice)))
+    finally:  # an interruption or a dead server does not cost the cases that have run
+        if results:
+            write(dumps(report_json(results)) if as_json else report_text(results))
