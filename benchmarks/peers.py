@@ -23,10 +23,10 @@ from oam.evaluation.targets import server_target
 from oam.evaluation.trial import run_case
 from oam.store.locate import obtain
 
-CONTEXT, CLIENTS = 8192, 4
+CLIENTS = 4
 GREEDY = {"temperature": 0}
 CALL_TOKENS, STORY_TOKENS = 400, 64
-ROWS = ("bfcl", "turns", "extraction", "chat", "long-chat")
+ROWS = ("bfcl", "turns", "extraction", "chat", "long-chat", "long-chats")
 OLLAMA_TEMPLATE = """{{- if .Tools }}<|im_start|>system
 CARD{{ if .System }}
 
@@ -48,13 +48,13 @@ CARD{{ if .System }}
 """
 
 
-def start(stack, names):
+def start(stack, names, context):
     """Each system's target and process."""
     gguf, threads, started = obtain(MODEL)[1], thread_count(), {}
-    port, process = stack.enter_context(served("--model", MODEL))
+    port, process = stack.enter_context(served("--model", MODEL, f"--context-size={context}"))
     started["oam"] = f"http://127.0.0.1:{port}/v1", process
     if "llama-server" in names:
-        flags = f"--threads {threads} --ctx-size {CONTEXT} --parallel {CLIENTS} --kv-unified"
+        flags = f"--threads {threads} --ctx-size {context} --parallel {CLIENTS} --kv-unified"
         flags += (
             " --spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 7"
         )
@@ -67,7 +67,7 @@ def start(stack, names):
         prompt = re.search(r'system_prompt = Template\("""(.*?)"""', card, re.DOTALL)[1]
         template = OLLAMA_TEMPLATE.replace("CARD", prompt.replace("{{ tools }}", "{{ .Tools }}"))
         modelfile = f'TEMPLATE """{template}"""\nPARAMETER num_thread {threads}\n'
-        modelfile += f"PARAMETER num_ctx {CONTEXT}\nPARAMETER repeat_penalty 1"
+        modelfile += f"PARAMETER num_ctx {context}\nPARAMETER repeat_penalty 1"
         settings = {"OLLAMA_KEEP_ALIVE": "-1", "OLLAMA_NUM_PARALLEL": str(CLIENTS)}
         started["ollama"] = stack.enter_context(peers.ollama(gguf, modelfile, **settings))
     return {name: (server_target(url), process) for name, (url, process) in started.items()}
@@ -146,10 +146,8 @@ async def run(systems, rows, bfcl_file, count):
             "chat, one client": [chat_job([topic]) for topic in workloads.TOPICS[:3]],
             "chat, four clients": [chat_job([f"{topic} and a cat" for topic in others])],
         },
-        "long-chat": {
-            "long chat, one client": [chat_job([first], workloads.diary(1))],
-            "long chat, four clients, same text": [chat_job(others, workloads.diary(1))],
-        },
+        "long-chat": {"long chat, one client": [chat_job([first], workloads.diary(1))]},
+        "long-chats": {"long chat, four clients": [chat_job(others, workloads.diary(1))]},
     }
     for row in rows:
         for label, listed in jobs[row].items():
@@ -168,8 +166,14 @@ async def run(systems, rows, bfcl_file, count):
 )
 @click.option("--cases", "count", default=50, show_default=True)
 def main(bfcl_file, rows, names, count):
-    with ExitStack() as stack:
-        asyncio.run(run(start(stack, names), rows, bfcl_file, count))
+    # A peer holds each client's copy of the long text, so that row needs a larger context.
+    for context, its_rows in (
+        (8192, [row for row in rows if row != "long-chats"]),
+        (20_480, [row for row in rows if row == "long-chats"]),
+    ):
+        if its_rows:
+            with ExitStack() as stack:
+                asyncio.run(run(start(stack, names, context), its_rows, bfcl_file, count))
 
 
 if __name__ == "__main__":

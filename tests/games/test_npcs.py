@@ -57,13 +57,26 @@ def test_a_streamed_turn_with_a_tool_of_the_game(game):
     assert game.until(method="tool/call")["params"]["npc"] == "npc1"
 
 
-@pytest.mark.parametrize(("name", "times"), [("read_world_state", 2), ("remember_fact", 1)])
-def test_the_question_is_put_again_after_a_lookup(name, times):
-    step = calls(name, **{"path" if times == 2 else "fact": "fare"})
+@pytest.mark.parametrize(
+    ("step", "is_told"),
+    [(calls("read_world_state", path="fare"), True), (calls("remember_fact", fact="Poor"), False)],
+)
+def test_the_question_and_a_lookups_result_are_put_again(step, is_told):
     npc = odo(step, world=WorldState({"fare": 3}), memory_tools=["rememberFact"])
-    npc.talk_sync("How much?")
-    assert npc.model.steps[-1].schema.shape["properties"]["line"]["maxLength"]
-    assert str(with_requests(npc.model.steps[-1])).count("How much?") == times
+    result = npc.talk_sync("How much?").tool_calls[0].output
+    request = with_requests(npc.model.steps[-1])[-1].text
+    assert ("How much?" in request, f">{result}<" in request) == (True, is_told)
+
+
+def test_a_save_opens_after_an_engine_has_made_every_number_a_float(game):
+    game("npc/create", persona=ODO, memory={"relationship": 7}, options={"maxFacts": 3})
+    state = game("npc/state", npc="npc1")["state"]
+    game("npc/restore", npc="twin", state=json.loads(json.dumps(state), parse_int=float))
+    twin = game("npc/state", npc="twin")["state"]
+    assert json.dumps([twin["memory"], twin["options"]]) == json.dumps(
+        [state["memory"], state["options"]]
+    )
+    assert error_of(game.ask("npc/update", npc="twin", options={"maxFacts": 2.5}))[0] == -32602
 
 
 WORDS = ["Odo", " Fenn", " says", ":", "*", "**", "_", '"', "'", "“", "”", " ", "\n", "[sad]", "["]

@@ -47,6 +47,10 @@ class Place(NamedTuple):
             return msgspec.convert(value, shape)
         except msgspec.ValidationError as error:
             problem, _, inner = str(error).partition(" - at `$")
+            if re.match("Expected `int.*got `float`", problem) and (
+                dumps(whole := _with_integers(value)) != dumps(value)
+            ):
+                return self.convert(whole, shape)
             where = json_path(self.path) + inner.removesuffix("`")
             raise BadValue(self.code, self.source, where, problem) from None
 
@@ -113,6 +117,15 @@ def check_depth(value: JSON, levels: int = MAX_DEPTH) -> None:
             return
         level = [v for item in level for v in (item.values() if isinstance(item, dict) else item)]
     raise ValueError(_TOO_DEEP.format(max(levels, 0)))
+
+
+def _with_integers(value: JSON) -> JSON:
+    """Some writers, such as Godot's, have only one kind of number, and write 3 as 3.0."""
+    if isinstance(value, dict):
+        return {key: _with_integers(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [*map(_with_integers, value)]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _finite(text: str) -> float:

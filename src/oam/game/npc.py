@@ -340,6 +340,8 @@ class NPC:
         except OamError as error:
             logger.warning("%s's history is kept whole, as its summary failed: %s", name, error)
             return
+        except RuntimeError:  # the interpreter is exiting, and runs no more work on threads
+            return
         if self.history[: len(older)] == older:
             self.history = self.history[len(older) :]
             self.memory = replace(self.memory, summary=summary)

@@ -60,8 +60,8 @@ class NPCOptions(Struct, frozen=True, kw_only=True, rename="camel"):
 
 def memory_tool_names(given: object) -> tuple[str, ...]:
     """From names in either case style, "all", "none", or a bit mask."""
-    if type(given) is int and 0 <= given <= 3:
-        return tuple(name for bit, name in enumerate(MEMORY_TOOLS) if given >> bit & 1)
+    if isinstance(given, int | float) and not isinstance(given, bool) and given in range(4):
+        return tuple(name for bit, name in enumerate(MEMORY_TOOLS) if int(given) >> bit & 1)
     listed = given if isinstance(given, list | tuple) else [given]
     names = {str(name).replace("_", "").lower() for name in listed}
     if not names <= {"all", "none", *map(str.lower, MEMORY_TOOLS)}:

@@ -19,6 +19,7 @@ from oam.game.world import shortened
 from oam.schema.shape import closed_object
 
 TAG_RULE = "You may begin with your emotion in square brackets, like [happy]."
+_ENDING = ", ends_conversation: false unless the player leaves"
 _QUOTED_CHARS = 400
 _SENTENCE = re.compile(r"[^\W_]\S* \S+ [^{}]*[.!?]")
 # A model that starts a numbered list would otherwise go on until the window is full.
@@ -36,17 +37,16 @@ def reply_schema(
     persona: Persona, options: NPCOptions, spoken: str, lookups: Collection[str]
 ) -> Tolerant:
     """`lookups` are the tools whose results the player should hear."""
-    count, can_end = options.player_option_count, options.can_end_conversation
-    # Short, because it is read anew in every turn.
-    name = persona.name
-    parts = ["your emotion", f"the line that {name} says"]
-    parts += [f"{count} short questions that the player could ask {name} next"] * bool(count)
-    parts += ["ends_conversation: false unless the player leaves"] * can_end
-    form = f"(Answer in JSON: {', '.join(parts)}.)"
+    name, count, can_end = persona.name, options.player_option_count, options.can_end_conversation
+    # Read anew in every turn, so it is short. In the instructions it would spoil the tool choice.
+    form = f"Answer in JSON: your emotion, the line that {name} says"
+    form += f", {count} short questions that the player could ask {name} next" * bool(count)
 
     def request(results: Sequence[Output]) -> str:
+        if not results:
+            return f"({form}.)"
         found = [result.text for result in results if result.name in lookups]
-        return paragraphs(form, _reminder(name, spoken, found))
+        return paragraphs(f"({form}{_ENDING * can_end}.)", _reminder(name, spoken, found))
 
     schema = copy.copy(_schema(name, tuple(options.emotions or EMOTIONS), count, can_end))
     schema.request = request
@@ -55,9 +55,9 @@ def reply_schema(
 
 def _reminder(name: str, spoken: str, found: Sequence[str]) -> str:
     """Once it is asked for JSON, a small model loses sight of both the question and the result."""
-    if not found or sum(map(len, found)) > _QUOTED_CHARS:
-        return ""
     question = shortened(spoken, _QUOTED_CHARS)
+    if not 0 < sum(map(len, found)) <= _QUOTED_CHARS:
+        return f"{question}\nWhat does {name} answer?"
     if all(map(_SENTENCE.fullmatch, found)):
         answer = " ".join(text.removeprefix("Error: ") for text in found)
         return f"{question}\nTell the true answer, which is this.\n{name}: {answer}"
