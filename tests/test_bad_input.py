@@ -19,7 +19,7 @@ def entries(*listed):
         ("", "not valid JSON: it is empty"),
         ("// Mine\n[]", "at '// Mine'"),
         ('[{"name": "a", "name": "b"}]', '"name" stands twice'),
-        pytest.param("[" * 5000, "nested more than", id="deep"),
+        pytest.param("[" * 5000 + "]" * 5000, "nested more than", id="deep"),
         ({"functions": []}, '"tools" array'),
         ({"tools": [7]}, "$.tools[0]"),
         ([{"description": "nameless"}], "$[0]: Object missing required field `name`"),

@@ -100,6 +100,12 @@ def can_write(schema, value):
             [{"b": ["x"]}],
             [{"b": [1]}],
         ),
+        (
+            {"items": {"items": STRING | {"maxLength": 10_000}, "maxItems": 10_000}},
+            [[["a" * 300]]],
+            [[[1]]],
+        ),
+        (INTEGER | {"minimum": 1 - 2**53, "maximum": 2**53 - 1}, [2**53 - 1, -7], [2**53]),
         ({"$schema": "http://example.com/own#", "type": "boolean"}, [True], [0]),
     ],
 )

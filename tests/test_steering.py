@@ -73,6 +73,12 @@ def test_a_list_opens_with_its_first_item_when_the_model_wanted_no_list():
     assert words.pieces[constraint.plainest(words.encode_text(' "')[0])] == b' ["'
 
 
+@pytest.mark.parametrize("parameters", [None, {}, {"type": "object"}])
+def test_a_tool_without_parameters_is_called_with_none(parameters):
+    outcome = outcome_of(TAGGED, tools=[Tool("gate", "", parameters)], tool_choice="required")
+    assert outcome.calls[0].openai_json()["function"]["arguments"] == "{}"
+
+
 def test_none_holds_when_the_model_would_rather_call():
     assert outcome_of(TAGGED, "Hello.", max_tool_rounds=0).text == "Hello."
 

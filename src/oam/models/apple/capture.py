@@ -85,6 +85,16 @@ class _Listener(fm.Tool):  # type: ignore[misc]
         return "cancelled"
 
 
+class _Optional:
+    """The SDK looks for this word in a type's text, and from Python 3.14 `typing`'s lacks it."""
+
+    def __init__(self, kind: Any) -> None:
+        self.__origin__, self.__args__ = typing.Union, (kind, type(None))
+
+    def __str__(self) -> str:
+        return "Optional"
+
+
 class _Schemas:
     """The SDK reads a type by its name, so each object gets a class of its own."""
 
@@ -101,8 +111,7 @@ class _Schemas:
         properties = []
         for name, member in node["properties"].items():
             kind = self._type(member)
-            # `str | None` is not read as optional.
-            kind = kind if name in node["required"] else typing.Optional[kind]  # noqa: UP045
+            kind = kind if name in node["required"] else _Optional(kind)
             guides = _guides(member)
             guides += map(fm.GenerationGuide.element, _guides(member.get("items", {})))
             properties.append(Property(name, kind, member.get("description"), guides))

@@ -104,11 +104,9 @@ class ChatCodec:
         )
         limit = "max_tokens" if request.max_completion_tokens is None else "max_completion_tokens"
         self.chat = request.chat(
-            history.instructions,
+            history,
             entries,
-            history.first_image,
-            toolbox.tools,
-            toolbox.warnings,
+            toolbox,
             schema,
             **self._choice(request.tool_choice, BODY.at("tool_choice")),
             parallel_tool_calls=request.parallel_tool_calls,

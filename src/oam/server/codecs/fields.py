@@ -1,7 +1,7 @@
 """Reading a request's fields: null means absent, and a fault names its place."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, TypeVar, get_args
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
 
 from msgspec import Meta, Struct
 
@@ -14,7 +14,10 @@ from oam.schema.schema import Schema
 from oam.schema.shape import ANY_OBJECT
 from oam.server.errors import ApiError, bad_field
 from oam.server.exchange import DEFAULT_MODEL, Chat
-from oam.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from oam.server.codecs.history import History
+    from oam.server.codecs.toolbox import Toolbox
 
 T = TypeVar("T")
 BODY = Place("request")
@@ -46,25 +49,23 @@ class Common(Struct, kw_only=True):
 
     def chat(
         self,
-        instructions: str,
+        history: "History",
         entries: list[Entry],
-        first_image: Place | None,
-        tools: tuple[Tool, ...],
-        warnings: Sequence[str],
+        toolbox: "Toolbox",
         schema: Schema[Any] | None,
         **options: Any,
     ) -> Chat:
         return Chat(
             model=self.model,
-            instructions=instructions,
+            instructions=history.instructions,
             entries=entries,
-            first_image=first_image,
-            tools=tools,
+            first_image=history.first_image,
+            tools=toolbox.tools,
             options=Options(temperature=self.temperature, top_p=self.top_p, **options),
             schema=schema,
             stream=self.stream,
             context=self._context(),
-            warnings=(*warnings, *(schema.warnings if schema else ())),
+            warnings=(*toolbox.warnings, *(schema.warnings if schema else ())),
         )
 
     def _context(self) -> ContextPolicy | None:

@@ -106,11 +106,9 @@ class MessagesCodec:
         )
         schema = schema or answer_schema(request.output_format, BODY.at("output_format"))
         self.chat = request.chat(
-            history.instructions,
+            history,
             entries,
-            history.first_image,
-            toolbox.tools,
-            toolbox.warnings,
+            toolbox,
             schema,
             **self._choice(request.tool_choice, BODY.at("tool_choice")),
             max_tokens=token_limit(request.max_tokens, "max_tokens"),

@@ -63,11 +63,9 @@ class ResponsesCodec:
         schema = answer_schema(request.text.get("format"), BODY.at("text", "format"))
         wants_scores = "message.output_text.logprobs" in request.include
         self.chat = request.chat(
-            history.instructions,
+            history,
             entries,
-            history.first_image,
-            toolbox.tools,
-            toolbox.warnings,
+            toolbox,
             schema,
             **self._choice(request.tool_choice, BODY.at("tool_choice")),
             parallel_tool_calls=request.parallel_tool_calls,
