@@ -79,6 +79,12 @@ def test_a_save_opens_after_an_engine_has_made_every_number_a_float(game):
     assert error_of(game.ask("npc/update", npc="twin", options={"maxFacts": 2.5}))[0] == -32602
 
 
+def test_a_suggestion_that_was_copied_from_a_tool_is_dropped():
+    copied = ["path?", "Look up a fact of the game world"]
+    npc = odo(saying("Aye.", player_options=[*copied, "Which path?"]), world=WorldState())
+    assert npc.talk_sync("Hi").player_options == ("Which path?",)
+
+
 WORDS = ["Odo", " Fenn", " says", ":", "*", "**", "_", '"', "'", "“", "”", " ", "\n", "[sad]", "["]
 
 

@@ -9,6 +9,7 @@ from oam.bridge.errors import RpcError
 from oam.core.errors import BadValue
 from oam.core.json import JSON, JSONObject, Place, json_path, loads
 from oam.game.options import Seconds
+from oam.schema.references import pointer
 from oam.schema.schema import Schema
 from oam.tools.tool import Tool, arguments_schema, checked_set
 
@@ -38,12 +39,11 @@ def read_schema(
     try:
         return make(loads(given) if isinstance(given, str) else given, Place(parameter))
     except BadValue as error:
-        steps = (str(step).replace("~", "~0").replace("/", "~1") for step in error.steps)
-        pointer, problem = "/".join(["#", *steps]), error.problem
+        where, problem = pointer(error.steps), error.problem
     except ValueError as error:
-        pointer, problem = "#", f"it is not JSON ({error})"
-    message = f"'{parameter}': {pointer}: {problem}"
-    raise RpcError("invalid_schema", message, path=parameter, schemaPath=pointer)
+        where, problem = "#", f"it is not JSON ({error})"
+    message = f"'{parameter}': {where}: {problem}"
+    raise RpcError("invalid_schema", message, path=parameter, schemaPath=where)
 
 
 class _Function(Struct, rename="camel"):

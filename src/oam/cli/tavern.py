@@ -24,7 +24,7 @@ def play(model: Model, lines: Sequence[str], *, is_canned: bool) -> None:
         wait_for(mira.prewarm())
         suggestions: Sequence[str] = OPENING_LINES
         while line := _typed(suggestions):
-            suggestions = _turn(mira, line).player_options
+            suggestions = _turn(mira, line).player_options or OPENING_LINES[1:]
     mira.close()
     question = closing_time(mira)
     decision = DecisionEngine(model=model).decide_sync(question)

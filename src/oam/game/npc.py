@@ -253,7 +253,7 @@ class NPC:
         yield Reply(
             line=text,
             emotion=emotion,
-            player_options=final.player_options,
+            player_options=replies.not_copied(final.player_options, tools),
             ends_conversation=final.ends_conversation,
             tool_calls=tuple(first.records),
             relationship=self.memory.relationship,

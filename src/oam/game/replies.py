@@ -10,6 +10,7 @@ from msgspec import Struct
 from oam.core.json import JSON, JSONObject
 from oam.core.transcript import Output
 from oam.formats.plain import paragraphs
+from oam.formats.words import words
 from oam.game import lines
 from oam.game.asking import Tolerant
 from oam.game.emotions import EMOTIONS, parse_emotion
@@ -17,6 +18,7 @@ from oam.game.options import NPCOptions
 from oam.game.persona import Persona
 from oam.game.world import shortened
 from oam.schema.shape import closed_object
+from oam.tools.tool import Tool
 
 TAG_RULE = "You may begin with your emotion in square brackets, like [happy]."
 _ENDING = ", ends_conversation: false unless the player leaves"
@@ -99,6 +101,16 @@ def from_object(value: JSON, persona: Persona, options: NPCOptions, *, is_whole:
         tuple(lines.player_options(members.get("player_options"), options.player_option_count)),
         options.can_end_conversation and members.get("ends_conversation") is True,
     )
+
+
+def not_copied(suggestions: Sequence[str], tools: Sequence[Tool]) -> tuple[str, ...]:
+    """Less those that a small model has taken from the list of tools."""
+    listed = [
+        words(text)
+        for tool in tools
+        for text in (tool.name, tool.description, *tool.parameters.shape.get("properties", ()))
+    ]
+    return tuple(text for text in suggestions if not words(text) or words(text) not in listed)
 
 
 def from_text(text: str, persona: Persona, *, is_whole: bool) -> Said:

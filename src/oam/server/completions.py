@@ -14,6 +14,7 @@ from oam.core.errors import CutOff, OamError
 from oam.core.events import Completed, ModelStep, Partial, Paused, Text, TokenScore
 from oam.core.transcript import current_turn
 from oam.core.turn import Turn
+from oam.formats.plain import paragraphs
 from oam.formats.step import Step
 from oam.models.model import Model, overflow_error
 from oam.server.catalogue import unsupported_parameters
@@ -121,9 +122,7 @@ class Completions:
             options = replace(options, max_tool_calls=MAX_CLIENT_CALLS)
         return replace(
             chat,
-            instructions="\n\n".join(
-                filter(None, (self._settings.instructions, chat.instructions))
-            ),
+            instructions=paragraphs(self._settings.instructions, chat.instructions),
             entries=self._hidden.restored(chat.entries),
             tools=(*own, *chat.tools),
             options=replace(options, trim_history=False),

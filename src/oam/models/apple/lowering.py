@@ -27,8 +27,8 @@ class Lowered:
         self._definitions: JSONObject = {}
         self._inlining: set[str] = set()
         root = self._lower(dereference(shape, shape))
-        self._is_wrapped = not all("properties" in node for node in root.get("anyOf", [root]))
-        if self._is_wrapped:
+        self.is_wrapped = not all("properties" in node for node in root.get("anyOf", [root]))
+        if self.is_wrapped:
             root = closed_object({_WRAPPER: root}, [_WRAPPER])
         self.shape = root | ({"$defs": self._definitions} if self._definitions else {})
 
@@ -36,14 +36,10 @@ class Lowered:
         document: JSONObject = _unmarked(generation_schema(self.shape, title))
         return document
 
-    @property
-    def is_wrapped(self) -> bool:
-        return self._is_wrapped
-
     def restored(self, value: JSON) -> JSON:
         """Leaves alone whatever is not as expected: validation comes next."""
         value = self._restore(value, self.shape)
-        return value.get(_WRAPPER) if self._is_wrapped and isinstance(value, dict) else value
+        return value.get(_WRAPPER) if self.is_wrapped and isinstance(value, dict) else value
 
     def _lower(self, node: JSONObject) -> JSONObject:
         if "$ref" in node:
