@@ -9,7 +9,8 @@ from msgspec.structs import asdict, fields
 
 from oam.core.errors import OamError
 from oam.core.images import Image
-from oam.core.turn import Options, Strategy
+from oam.core.strategy import Strategy
+from oam.core.turn import Options
 
 
 class OptionChanges(TypedDict, total=False):

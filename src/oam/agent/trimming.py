@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from oam.agent.summary import summarize
+from oam.core.strategy import Strategy
 from oam.core.transcript import Answer, Calls, Entry, Output, Prompt, current_turn, turn_starts
-from oam.core.turn import Strategy
 from oam.formats.step import Step
 from oam.models.estimate import estimated_input
 from oam.models.model import Model, overflow_error
@@ -35,7 +35,7 @@ async def entries_to_hide(model: Model, step: Step, history: Sequence[Entry], re
     limit = size - min(reserved, size // 2)
     if not history or await model.fits(step, limit):
         return 0
-    cuts = _cuts(history, limit // _STRIDES_IN_A_WINDOW)[::-1]
+    cuts = _cuts(history, limit // _STRIDES_IN_A_WINDOW)[:0:-1]  # 0 has just been tried
 
     async def fits(turns: int) -> bool:
         return await model.fits(replace(step, entries=step.entries[cuts[turns] :]), limit)

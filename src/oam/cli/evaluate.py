@@ -21,13 +21,11 @@ from oam.core.errors import OamError
     show_default=True,
     help="For each case's first step.",
 )
-@click.option(
-    "--skip", type=click.IntRange(min=0), default=0, metavar="N", help="Leave out the first cases."
-)
-@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Run only this many.")
+@click.option("--skip", type=flags.COUNT, default=0, metavar="N", help="Leave out the first cases.")
+@click.option("--limit", type=flags.POSITIVE, metavar="N", help="Run only this many.")
 @click.option(
     "--max-tokens",
-    type=click.IntRange(min=1),
+    type=flags.POSITIVE,
     default=400,
     show_default=True,
     metavar="N",

@@ -2,13 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import click
 
+from oam.core.strategy import Strategy
+
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 COUNT, POSITIVE = click.IntRange(min=0), click.IntRange(min=1)
-STRATEGIES = click.Choice(["newest-first", "oldest-first", "sliding-window", "summarize", "strict"])
+STRATEGIES = click.Choice(get_args(Strategy))
 FILE = click.Path(readable=False)
 """For shell completion alone: whoever opens a file reports its faults."""
 

@@ -11,9 +11,7 @@ from oam.cli.terminal import OutputClosed, write
 
 
 @click.command()
-@click.option(
-    "--max-sessions", type=click.IntRange(min=1), default=64, show_default=True, metavar="N"
-)
+@click.option("--max-sessions", type=flags.POSITIVE, default=64, show_default=True, metavar="N")
 @click.option(
     "--tool-timeout",
     type=flags.Number(0, 86_400),

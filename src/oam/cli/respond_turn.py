@@ -100,9 +100,8 @@ class _Respond:
         session, flags, printer = self._session, self._flags, self._printer
         may_pause = not all(tool.run for tool in agent.conversation.tools)
         if isinstance(printer, TextPrinter) and may_pause and not is_terminal(sys.stdout):
-            printer.streams = (
-                False  # a script that gets exit 10 must find the calls alone on stdout
-            )
+            # A script that gets exit 10 must find the calls alone on stdout.
+            printer.streams = False
         if self._outputs:
             stream = agent.stream_resume(self._outputs, schema=self._schema, **flags.options())
         else:

@@ -40,7 +40,7 @@ from oam.cli import flags
 )
 @click.option(
     "--max-concurrent",
-    type=click.IntRange(min=1),
+    type=flags.POSITIVE,
     metavar="N",
     help="Completions at once: 4 by default, 256 with a URL as the model. 64 more wait.",
 )

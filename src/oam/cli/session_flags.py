@@ -9,7 +9,7 @@ from oam.agent.options import OptionChanges
 from oam.core.errors import OamError
 from oam.core.files import STDIN, parse_json
 from oam.core.json import Place
-from oam.core.turn import Strategy
+from oam.core.strategy import Strategy
 from oam.tools.definitions import load_tools, parse_tools
 from oam.tools.tool import Tool, checked_set
 

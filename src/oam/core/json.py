@@ -48,7 +48,7 @@ class Place(NamedTuple):
         except msgspec.ValidationError as error:
             problem, _, inner = str(error).partition(" - at `$")
             if re.match("Expected `int.*got `float`", problem) and (
-                dumps(whole := _with_integers(value)) != dumps(value)
+                dumps(whole := with_integers(value)) != dumps(value)
             ):
                 return self.convert(whole, shape)
             where = json_path(self.path) + inner.removesuffix("`")
@@ -119,12 +119,12 @@ def check_depth(value: JSON, levels: int = MAX_DEPTH) -> None:
     raise ValueError(_TOO_DEEP.format(max(levels, 0)))
 
 
-def _with_integers(value: JSON) -> JSON:
+def with_integers(value: JSON) -> JSON:
     """Some writers, such as Godot's, have only one kind of number, and write 3 as 3.0."""
     if isinstance(value, dict):
-        return {key: _with_integers(member) for key, member in value.items()}
+        return {key: with_integers(member) for key, member in value.items()}
     if isinstance(value, list):
-        return [*map(_with_integers, value)]
+        return [*map(with_integers, value)]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

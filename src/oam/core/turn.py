@@ -1,18 +1,18 @@
 """A turn as plain data, so that one process can pause it and another go on with it."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from oam.core.calls import ToolCall, ToolOutput, ToolRecord
 from oam.core.events import StepRecord, Usage
 from oam.core.sampling import Sampling
+from oam.core.strategy import Strategy
 from oam.core.transcript import Entry
 
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
-Strategy = Literal["newest-first", "oldest-first", "sliding-window", "summarize", "strict"]
 CHOICES = ("auto", "none", "required", "explicit")
 
 

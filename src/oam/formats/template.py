@@ -19,6 +19,7 @@ CHATML = (
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 """For a model that brings no template."""
+_QUESTION = [{"role": "user", "content": "QUESTION"}]
 
 
 class TemplateFailed(Exception):
@@ -47,9 +48,8 @@ class ChatTemplate:
             raise TemplateFailed(str(error)) from None
         self.thinking_markers = [pair for pair in THINKING_MARKERS if pair[1] in source]
         self._wants_parts = False
-        question = [{"role": "user", "content": "QUESTION"}]
         try:  # some vision models' templates take content only as a list of parts
-            self._wants_parts = "QUESTION" not in self._render(question, ())
+            self._wants_parts = "QUESTION" not in self._render(_QUESTION, ())
         except TemplateFailed:
             self._wants_parts = True
         self._answer_lead = self._find_answer_lead()
@@ -80,8 +80,7 @@ class ChatTemplate:
 
     def _find_answer_lead(self) -> str:
         """What must follow the generation prompt so that the model answers without thinking."""
-        question = [{"role": "user", "content": "QUESTION"}]
-        opening = self._render(question, (), add_generation_prompt=True)
+        opening = self._render(_QUESTION, (), add_generation_prompt=True)
         header = opening.rpartition("QUESTION")[2]
         for opens, closes in self.thinking_markers:
             if closes in header:
@@ -89,7 +88,7 @@ class ChatTemplate:
             return f"\n{closes}\n\n" if opens in header else f"{opens}\n\n{closes}\n\n"
         # Others name a channel before an answer; a finished exchange shows how.
         try:
-            exchange = [*question, {"role": "assistant", "content": "ANSWER"}]
+            exchange = [*_QUESTION, {"role": "assistant", "content": "ANSWER"}]
             finished = self._render(exchange, (), add_generation_prompt=False)
         except TemplateFailed:
             return ""

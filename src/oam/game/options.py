@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
 from oam.core.errors import OamError
+from oam.core.json import with_integers
 from oam.core.turn import Count, Positive
 from oam.game.emotions import parse_emotion
 from oam.game.paths import parse_path
@@ -60,8 +61,8 @@ class NPCOptions(Struct, frozen=True, kw_only=True, rename="camel"):
 
 def memory_tool_names(given: object) -> tuple[str, ...]:
     """From names in either case style, "all", "none", or a bit mask."""
-    if isinstance(given, int | float) and not isinstance(given, bool) and given in range(4):
-        return tuple(name for bit, name in enumerate(MEMORY_TOOLS) if int(given) >> bit & 1)
+    if type(mask := with_integers(given)) is int and 0 <= mask <= 3:
+        return tuple(name for bit, name in enumerate(MEMORY_TOOLS) if mask >> bit & 1)
     listed = given if isinstance(given, list | tuple) else [given]
     names = {str(name).replace("_", "").lower() for name in listed}
     if not names <= {"all", "none", *map(str.lower, MEMORY_TOOLS)}:

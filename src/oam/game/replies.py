@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from oam.core.json import JSON, JSONObject
 from oam.core.transcript import Output
+from oam.formats.families import SMOLLM2
 from oam.formats.plain import paragraphs
 from oam.formats.words import words
 from oam.game import lines
@@ -63,8 +64,10 @@ def _reminder(name: str, spoken: str, found: Sequence[str]) -> str:
     if all(map(_SENTENCE.fullmatch, found)):
         answer = " ".join(text.removeprefix("Error: ") for text in found)
         return f"{question}\nTell the true answer, which is this.\n{name}: {answer}"
-    results = "".join(f"<tool_response>{text}</tool_response>\n" for text in found)
-    return f"{question}\n{results}Using the information above, answer my request in words."
+    wording = SMOLLM2.wording  # the one in which a small model was measured to use its results
+    assert wording
+    results = (wording.result.format(name="", text=text) for text in found)
+    return "\n".join([question, *results, wording.after_results])
 
 
 @functools.lru_cache(maxsize=256)

@@ -32,7 +32,7 @@ def describe(name: str, path: Path, context_size: int | None) -> ModelInfo:
     """Reads the file's metadata, not its weights."""
     weights = Weights(path, vocabulary_only=True)
     try:
-        return _info(name, weights, context_size)
+        return _info(name, weights, context_size, projector_beside(path))
     finally:
         weights.close()
 
@@ -48,9 +48,9 @@ def load(
 ) -> LocalModel:
     """`readout` takes the place of the one that was fitted to the model."""
     weights = Weights(path)
-    info = _info(name, weights, context_size)
-    projector = None
-    if projector_path := projector_beside(path):
+    projector, projector_path = None, projector_beside(path)
+    info = _info(name, weights, context_size, projector_path)
+    if projector_path:
         from oam.engine.llama.projector import Projector
 
         projector = Projector(projector_path, weights)
@@ -88,11 +88,13 @@ def load(
     return model
 
 
-def _info(name: str, weights: Weights, context_size: int | None) -> ModelInfo:
+def _info(
+    name: str, weights: Weights, context_size: int | None, projector: Path | None
+) -> ModelInfo:
     languages = string_list(weights.path, "general.languages")
     wanted = context_size or DEFAULT_CONTEXT_SIZE
     size = min(wanted, weights.trained_context or wanted)
-    sees = projector_beside(weights.path) is not None
+    sees = projector is not None
     return ModelInfo(
         name, size, languages, controls_decoding=True, takes_penalties=True, sees_images=sees
     )

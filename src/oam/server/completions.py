@@ -181,8 +181,14 @@ class Completions:
         text: str,
         scores: tuple[TokenScore, ...],
     ) -> Choice:
-        choice = Choice(index=index, text=text, ending="end", scores=scores, usage=turn.usage)
-        choice = replace(choice, records=tuple(turn.records))
+        choice = Choice(
+            index=index,
+            text=text,
+            ending="end",
+            scores=scores,
+            usage=turn.usage,
+            records=tuple(turn.records),
+        )
         is_forced = turn.options.tool_choice == "required"
         match outcome:
             case Paused(calls=calls):

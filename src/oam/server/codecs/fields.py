@@ -8,8 +8,9 @@ from msgspec import Meta, Struct
 from oam.agent.trimming import ContextPolicy
 from oam.core.images import Image, check_count
 from oam.core.json import JSON, JSONObject, Place, json_path
+from oam.core.strategy import Strategy
 from oam.core.transcript import Entry
-from oam.core.turn import Options, Positive, Strategy
+from oam.core.turn import Options, Positive
 from oam.schema.schema import Schema
 from oam.schema.shape import ANY_OBJECT
 from oam.server.errors import ApiError, bad_field
