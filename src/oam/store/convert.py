@@ -20,7 +20,9 @@ from oam.engine.llama.library import QUANTIZATIONS, quantize
 from oam.store.progress import ProgressBar
 from oam.store.tokenizer import TokenizerSource
 
-_ARCHITECTURES = ("llama", "mistral")
+_ARCHITECTURES = {"llama": "llama", "mistral": "llama", "smollm3": "smollm3"}
+"""llama.cpp's name for each `model_type`. All of them have Llama's tensors."""
+_SMOLLM3_LAYERS_PER_NOPE = 4
 _TYPES = {name: gguf.GGMLQuantizationType[name] for name in ("F32", "F16", "BF16")}
 _SMALL_PARAMETERS = 10**9
 
@@ -31,11 +33,11 @@ def check_convertible(config: JSONObject, quantization: str | None, name: str) -
         known = ", ".join(QUANTIZATIONS)
         raise OamError("usage", f"{name}: cannot quantize to {quantization}; use one of {known}")
     kind = config.get("model_type") if isinstance(config, dict) else None
-    if kind not in _ARCHITECTURES:
+    if not isinstance(kind, str) or kind not in _ARCHITECTURES:
         raise OamError(
             "model_unavailable",
             f"{name}: config.json: $.model_type is {kind!r}, and only Llama-architecture weights"
-            " can be converted; use a GGUF of this model",
+            f" ({', '.join(_ARCHITECTURES)}) can be converted; use a GGUF of this model",
         )
 
 
@@ -77,7 +79,7 @@ def _write(folder: Path, config: JSONObject, target: Path, name: str) -> int:
     """Returns the number of parameters."""
     tokenizer = TokenizerSource(folder, config)
     splitter = tokenizer.find_splitter(target)
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, _ARCHITECTURES[config["model_type"]])
     try:
         writer.add_name(name.rpartition("/")[2])
         card = metadata_load(folder / "README.md") if (folder / "README.md").exists() else None
@@ -131,6 +133,8 @@ def _write_architecture(writer: gguf.GGUFWriter, config: JSONObject) -> None:
     writer.add_rope_dimension_count(_head_size(config))
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_vocab_size(config["vocab_size"])
+    if config["model_type"] == "smollm3":
+        _check_unrotated_layers(config)
     rope = _rope(config)
     writer.add_rope_freq_base(rope["rope_theta"])
     if rope["rope_type"] == "linear":
@@ -138,6 +142,15 @@ def _write_architecture(writer: gguf.GGUFWriter, config: JSONObject) -> None:
         writer.add_rope_scaling_factor(rope["factor"])
     elif rope["rope_type"] not in ("default", "llama3"):
         raise ValueError(f"its position scaling, {rope['rope_type']!r}, is not supported")
+
+
+def _check_unrotated_layers(config: JSONObject) -> None:
+    """llama.cpp leaves RoPE out of every fourth layer of SmolLM3, whatever the file says."""
+    layers = range(1, config["num_hidden_layers"] + 1)
+    expected = [int(layer % _SMOLLM3_LAYERS_PER_NOPE != 0) for layer in layers]
+    interval = config.get("no_rope_layer_interval", _SMOLLM3_LAYERS_PER_NOPE)
+    if interval != _SMOLLM3_LAYERS_PER_NOPE or config.get("no_rope_layers") not in (None, expected):
+        raise ValueError("its no_rope_layers are not every fourth layer")
 
 
 _Tensor = tuple[str, tuple[int, ...], gguf.GGMLQuantizationType, Callable[[], NDArray[Any]]]
