@@ -8,7 +8,7 @@ import jsonschema
 from oam import Agent, OamError
 from oam.engine.request import Techniques
 from oam.evaluation.cases import load_cases, parameters_of
-from oam.models.local_loader import load
+from oam.models.local.loader import load
 from oam.store.locate import obtain
 
 

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from oam.evaluation.cases import load_cases
+from oam.evaluation.cases import SHIPPED_CASES, load_cases
 
-MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
+QUICK_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
 def bfcl(path, *, held_out):
@@ -12,6 +13,10 @@ def bfcl(path, *, held_out):
     return cases[:50] + cases[200:] if held_out else cases[50:200]
 
 
+def wide_bfcl(path, *, held_out):
+    cases = load_cases(path)
+    return cases[:120] if held_out else cases[120:]
+
+
 def turns(*, held_out):
-    cases = load_cases(str(Path(__file__).with_name("turns.jsonl")))
-    return cases[len(cases) // 2 :] if held_out else cases[: len(cases) // 2]
+    return load_cases(str(Path(__file__).with_name("turns.jsonl") if held_out else SHIPPED_CASES))

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import click
-from halves import MODEL
+from halves import QUICK_MODEL
 from support.bridge import playing
 from support.command import Oam
 
@@ -77,7 +77,7 @@ def decisions(game):
 
 
 @click.command(help=__doc__)
-@click.option("--model", default=MODEL, show_default=True)
+@click.option("--model", default=QUICK_MODEL, show_default=True)
 @click.option("--part", "parts", multiple=True, default=["cached", "uncached", "decisions"])
 def main(model, parts):
     work = {

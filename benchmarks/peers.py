@@ -12,7 +12,7 @@ from pathlib import Path
 
 import click
 import workloads
-from halves import MODEL, bfcl, turns
+from halves import DEFAULT_MODEL, QUICK_MODEL, bfcl, turns
 from huggingface_hub import hf_hub_download
 from served import served
 from support import peers
@@ -27,6 +27,11 @@ CLIENTS = 4
 GREEDY = {"temperature": 0}
 CALL_TOKENS, STORY_TOKENS = 400, 64
 ROWS = ("bfcl", "turns", "extraction", "chat", "long-chat", "long-chats")
+# Under either model's own template, llama-server returns no calls.
+PEER_TEMPLATES = {
+    DEFAULT_MODEL: "Qwen-Qwen3-0.6B.jinja",
+    QUICK_MODEL: "Qwen-Qwen2.5-7B-Instruct.jinja",
+}
 OLLAMA_TEMPLATE = """{{- if .Tools }}<|im_start|>system
 CARD{{ if .System }}
 
@@ -48,22 +53,23 @@ CARD{{ if .System }}
 """
 
 
-def start(stack, names, context):
+def start(stack, model, names, context):
     """Each system's target and process."""
-    gguf, threads, started = obtain(MODEL)[1], thread_count(), {}
-    port, process = stack.enter_context(served("--model", MODEL, f"--context-size={context}"))
+    gguf, threads, started = obtain(model)[1], thread_count(), {}
+    port, process = stack.enter_context(served("--model", model, f"--context-size={context}"))
     started["oam"] = f"http://127.0.0.1:{port}/v1", process
     if "llama-server" in names:
         flags = f"--threads {threads} --ctx-size {context} --parallel {CLIENTS} --kv-unified"
         flags += (
             " --spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 7"
         )
-        template = "--chat-template-file", llama_cpp_file("Qwen-Qwen2.5-7B-Instruct.jinja")
+        flags += " --reasoning off"
+        template = "--chat-template-file", llama_cpp_file(PEER_TEMPLATES[model])
         server = peers.llama_server(built_llama_server(), gguf, *flags.split(), *template)
         started["llama-server"] = stack.enter_context(server)
     if "ollama" in names:
         # The prompt that the model was trained on, from its card.
-        card = Path(hf_hub_download(MODEL, "README.md", local_dir=FOLDER / "card")).read_text()
+        card = Path(hf_hub_download(model, "README.md", local_dir=FOLDER / "card")).read_text()
         prompt = re.search(r'system_prompt = Template\("""(.*?)"""', card, re.DOTALL)[1]
         template = OLLAMA_TEMPLATE.replace("CARD", prompt.replace("{{ tools }}", "{{ .Tools }}"))
         modelfile = f'TEMPLATE """{template}"""\nPARAMETER num_thread {threads}\n'
@@ -132,11 +138,11 @@ def chat_job(topics, document=""):
 
 
 async def run(systems, rows, bfcl_file, count):
-    warm_up = case_job(turns(held_out=False)[6])
+    warm_up = case_job(turns(held_out=False)[0])
     for target, _ in systems.values():
         await timed(warm_up, target)
     first, *others = workloads.TOPICS
-    whole = [case for case in turns(held_out=True) if case.category == "result"]
+    whole = [case for case in turns(held_out=True) if case.category == "plain"]
     jobs = {
         "bfcl": {"bfcl": [*map(case_job, bfcl(bfcl_file, held_out=True)[:count])]},
         # The first case of each set of tools brings them; the rest find them known.
@@ -162,10 +168,14 @@ async def run(systems, rows, bfcl_file, count):
     "names",
     type=click.Choice(["llama-server", "ollama"]),
     multiple=True,
-    default=["llama-server", "ollama"],
+    default=["llama-server"],
+    show_default=True,
 )
+@click.option("--model", type=click.Choice(PEER_TEMPLATES), default=DEFAULT_MODEL)
 @click.option("--cases", "count", default=50, show_default=True)
-def main(bfcl_file, rows, names, count):
+def main(bfcl_file, rows, names, model, count):
+    if "ollama" in names and model != QUICK_MODEL:
+        raise click.UsageError(f"Ollama is set up only for --model {QUICK_MODEL}")
     # A peer holds each client's copy of the long text, so that row needs a larger context.
     for context, its_rows in (
         (8192, [row for row in rows if row != "long-chats"]),
@@ -173,7 +183,7 @@ def main(bfcl_file, rows, names, count):
     ):
         if its_rows:
             with ExitStack() as stack:
-                asyncio.run(run(start(stack, names, context), its_rows, bfcl_file, count))
+                asyncio.run(run(start(stack, model, names, context), its_rows, bfcl_file, count))
 
 
 if __name__ == "__main__":

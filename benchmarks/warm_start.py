@@ -8,7 +8,7 @@ import tempfile
 import time
 
 import click
-from halves import MODEL
+from halves import QUICK_MODEL
 from served import OAM
 
 RUNS = 3
@@ -41,7 +41,7 @@ def resuming(shelf):
 
 
 @click.command(help=__doc__)
-@click.option("--model", default=MODEL, show_default=True)
+@click.option("--model", default=QUICK_MODEL, show_default=True)
 def main(model):
     with tempfile.TemporaryDirectory() as home:
         os.environ |= {"OAM_MODEL": model, "OAM_CACHE_DIR": home, "OAM_STATE_DIR": home}

@@ -5,13 +5,14 @@ from contextlib import suppress
 
 import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from oam import Agent, OamError, Partial, ScriptedModel, Tool
-from oam.cli.code_blocks import first_block
-from oam.formats.calls import parse_calls
-from oam.formats.signatures import signatures
+from oam.cli.talking.code_blocks import first_block
+from oam.families.known import SMOLLM2
+from oam.families.parsing import parse_calls
+from oam.families.signatures import signatures
 from oam.models.upstream.reply import Chunk, Reply
 from oam.schema.dialect import generation_schema
 from oam.schema.schema import Schema
@@ -52,7 +53,9 @@ NOISE = st.lists(st.sampled_from(PIECES)).map("".join)
 @given(CALLS)
 def test_calls_are_read_whatever_their_arguments_hold(calls):
     listed = json.dumps([{"name": name, "arguments": arguments} for name, arguments in calls])
-    assert [(c.name, c.arguments) for c in parse_calls(f"<tool_call>{listed}</tool_call>")] == calls
+    assume(calls)
+    read = parse_calls(f"<tool_call>{listed}</tool_call>", [SMOLLM2.syntax], {"a": {}, "b": {}})
+    assert [(c.name, c.arguments) for c in read] == calls
 
 
 @given(CALLS, st.integers(1, 9), st.booleans())

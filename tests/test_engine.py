@@ -1,7 +1,6 @@
 """The scheduler and the caches, on a runner whose logits do not depend on batching."""
 
 import asyncio
-import json
 import os
 import threading
 from contextlib import aclosing
@@ -14,11 +13,11 @@ from support.fake_engine import FakeRunner, copying, fake_engine, vocabulary
 
 from oam import OamError
 from oam.core.sampling import GREEDY, Sampling
+from oam.decoding.grammar import answer_grammar
 from oam.engine import disk_cache
 from oam.engine.disk_store import DiskStore, model_folder
 from oam.engine.request import Branch, Finish, Request
 from oam.engine.sampler import Sampler
-from oam.formats.grammar import answer_grammar
 from oam.schema.schema import Schema
 
 WORDS = vocabulary()
@@ -61,7 +60,7 @@ def together(engine, *requests):
 
 
 def outputs(finishes):
-    return [(finish.branch, finish.tokens, finish.cut_off) for finish in finishes]
+    return [(finish.branch, finish.tokens, finish.ending) for finish in finishes]
 
 
 def plainly(*requests):
@@ -105,7 +104,7 @@ def test_forced_tokens_share_a_pass_and_a_forced_ending_is_never_evaluated():
     branch = json_branch(open={"type": "boolean"}, reason={"const": "it is late"})
     with fake_engine(runner, WORDS) as engine:
         (finish,) = one_by_one(engine, request("Gate?", [branch], 99))
-        assert (len(runner.passes), finish.cut_off) == (1, False)
+        assert (len(runner.passes), finish.ending) == (1, "whole")
         one_by_one(engine, request("Gate?", [json_branch(only={"const": 1})]))
         assert len(runner.passes) == 1
 
@@ -194,12 +193,12 @@ def test_the_engine_outlives_a_failed_pass():
         ({"type": "number"}, "1e", "9"),
     ],
 )
-def test_json_that_would_never_end_is_closed(schema, opening, loop):
+def test_json_that_would_never_end_is_stopped_early_and_left_as_it_is(schema, opening, loop):
     goal = (opening + loop * 2000).encode()
 
     def endless(tokens, width):
         written = len(b"".join(WORDS.pieces[token] for token in tokens[1:]))
-        rest = goal[written:]
+        rest = goal[written : written + 20]
         return np.array(
             [20 + len(p) if rest.startswith(p) else 0 for p in WORDS.pieces], np.float32
         )
@@ -207,22 +206,21 @@ def test_json_that_would_never_end_is_closed(schema, opening, loop):
     checked = Schema(schema)
     with fake_engine(FakeRunner(WIDTH, endless), WORDS) as engine:
         (finish,) = one_by_one(
-            engine, request("?", [Branch("json", answer_grammar(checked.shape))], 400)
+            engine, request("?", [Branch("json", answer_grammar(checked.shape))], 4000)
         )
-    assert not finish.cut_off
-    value = json.loads(b"".join(WORDS.pieces[token] for token in finish.tokens))
-    assert checked.problem(value) is None
+    assert (finish.ending, len(finish.tokens) < 1200) == ("endless", True)
+    assert goal.startswith(b"".join(WORDS.pieces[token] for token in finish.tokens))
 
 
 def test_a_repetition_that_the_prompt_holds_is_copied_whole():
-    text = '"' + "la " * 80 + '"'
+    text = '"' + "la " * 500 + '"'
 
     def copies(tokens, width):
         return np.eye(width, dtype=np.float32)[tokens[-len(text)]] * 30
 
     with fake_engine(FakeRunner(WIDTH, copies), WORDS) as engine:
         branch = Branch("json", answer_grammar({"type": "string"}))
-        (finish,) = one_by_one(engine, Request(list(text.encode()), [branch], 400))
+        (finish,) = one_by_one(engine, Request(list(text.encode()), [branch], 4000))
     assert bytes(finish.tokens).decode() == text
 
 

@@ -30,9 +30,21 @@ def listed(oam):
     return [model["name"] for model in oam("models", "list", "--json").json["models"]]
 
 
+def test_an_earlier_default_stays_until_the_user_moves_and_is_told_of_once(oam, hub):
+    earlier, newer = "HuggingFaceTB/SmolLM2-1.7B-Instruct", "HuggingFaceTB/SmolLM3-3B"
+    hub.repositories |= dict.fromkeys((earlier, newer), hub.repositories[TINY])
+    oam("models", "pull", earlier)
+    assert "oam models pull --upgrade" in oam(*SAY).stderr
+    assert "upgrade" not in oam(*SAY).stderr + oam("models", "pull").stderr
+    assert oam("available").json["variant"] == earlier
+    assert oam("models", "pull", "--upgrade", earlier).exit_code == 2
+    assert oam("models", "pull", "--upgrade").exit_code == 0
+    assert oam("available").json["variant"] == newer
+
+
 def test_the_default_moves_past_a_refusal_and_then_needs_no_network(oam, hub):
-    fallback = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-    hub.repositories[fallback] = hub.repositories[TINY]
+    fallback = "HuggingFaceTB/SmolLM3-3B"
+    hub.repositories[fallback] = tiny_llama(model_type="smollm3")
     assert (oam("available").json["reason"], oam("models", "path").exit_code) == (
         "model_not_ready",
         3,
@@ -42,7 +54,7 @@ def test_the_default_moves_past_a_refusal_and_then_needs_no_network(oam, hub):
     run = oam(*SAY)
     assert run.exit_code == 0
     assert run.stderr.startswith(f"Downloading {fallback} (5.3 MB)")
-    assert hub.requests[0] == ("GET", "/api/models/ggml-org/Qwen3-1.7B-GGUF")
+    assert hub.requests[0] == ("GET", "/api/models/ggml-org/SmolLM3-3B-GGUF")
 
     hub.requests.clear()
     path = Path(oam("models", "path").stdout.removesuffix("\n"))

@@ -11,10 +11,10 @@ from test_engine import one_by_one
 
 from oam import OamError
 from oam.core.sampling import Sampling
+from oam.decoding.grammar import answer_grammar
 from oam.engine.constraint import Constraint
 from oam.engine.request import Branch, Request
-from oam.formats.grammar import answer_grammar
-from oam.formats.signatures import outline
+from oam.families.signatures import outline
 from oam.schema.dialect import generation_schema
 from oam.schema.schema import Schema
 
@@ -243,7 +243,7 @@ def test_without_a_warning_whatever_the_grammar_writes_is_valid(document, seed):
         (finish,) = one_by_one(
             engine, Request([seed], [branch], 200, Sampling(temperature=3, seed=seed))
         )
-    assume(not finish.cut_off and not schema.warnings)
+    assume(finish.ending == "whole" and not schema.warnings)
     jsonschema.validate(
         json.loads(b"".join(WORDS.pieces[token] for token in finish.tokens)), document
     )

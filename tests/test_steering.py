@@ -3,13 +3,20 @@
 import pytest
 from support.command import tool
 from support.downloads import llama_cpp_file
-from support.fake_engine import model_that_writes, vocabulary
+from support.fake_engine import (
+    SMOLLM2_TEMPLATE,
+    model_that_replies,
+    model_that_writes,
+    tagged,
+    vocabulary,
+)
 
 from oam import Agent, OamError, Paused, Text, Tool
+from oam.decoding.call_bias import CallBias, Readout
+from oam.decoding.grammar import answer_grammar
 from oam.engine.constraint import Constraint
 from oam.engine.request import Branch
-from oam.formats.grammar import answer_grammar
-from oam.formats.template import CHATML
+from oam.models.local.profile import Profile
 from oam.schema.schema import Schema
 
 CALL = '{"name": "gate", "arguments": {"side": "north"}}'
@@ -23,7 +30,7 @@ def gate(side: str):
 
 
 def outcome_of(*texts, tools=(GATE,), template=None, schema=None, **options):
-    source = template and llama_cpp_file(f"{template}.jinja").read_text()
+    source = llama_cpp_file(f"{template}.jinja").read_text() if template else SMOLLM2_TEMPLATE
     with model_that_writes(
         *texts, template=source, call_tokens="Qwen" in (template or "")
     ) as model:
@@ -92,13 +99,9 @@ def test_explicit_declines_in_one_step_and_answers_in_the_next():
     assert made(outcome_of(TAGGED, tool_choice="explicit"))
 
 
-def test_a_call_is_not_repeated_after_its_result():
-    outcome = outcome_of(TAGGED, "It is open.", tools=[gate])
-    assert (outcome.text, len(outcome.tool_calls), len(outcome.steps)) == ("It is open.", 1, 2)
-
-
 def test_calls_stay_possible_with_a_schema():
-    outcome = outcome_of(TAGGED, '{"open": true}', tools=[gate], schema=dict[str, bool])
+    with model_that_replies(TAGGED, '{"open": true}') as model:
+        outcome = Agent(tools=[gate], model=model).respond_sync("Go", schema=dict[str, bool])
     assert (outcome.value, len(outcome.tool_calls)) == ({"open": True}, 1)
 
 
@@ -108,6 +111,13 @@ def test_optional_arguments_come_in_any_order():
     )
     wish = '<tool_call>[{"name": "page", "arguments": {"limit": 5, "offset": 20}}]</tool_call>'
     assert made(outcome_of(wish, tools=[page])) == [("page", {"limit": 5, "offset": 20})]
+
+
+def test_an_optional_argument_may_stand_where_it_is_declared():
+    properties = {"dry": {"type": "boolean"}, "side": {"type": "string"}}
+    call = "gate", {"dry": True, "side": "north"}
+    tools = [Tool("gate", "Open.", {"properties": properties, "required": ["side"]})]
+    assert made(outcome_of(tagged(call), tools=tools)) == [call]
 
 
 def test_a_round_holds_no_more_calls_than_the_budget():
@@ -131,38 +141,50 @@ def test_qwen_may_speak_and_then_call_twice():
     assert (outcome.text, len(made(outcome))) == ("One moment.", 2)
 
 
-def test_llama_tells_a_call_from_an_answer_that_starts_like_one():
+def test_a_bare_call_is_told_from_an_answer_that_starts_like_one():
     template = (
-        "{# <|start_header_id|> ipython tools_in_user_message #}"
-        "{{ tools | default([]) | tojson }}{{ messages | tojson }}<|im_start|>assistant\n\n"
+        "{{ tools | default([]) | tojson }}{% for m in messages %}<|im_start|>{{ m.role }}\n"
+        "{{ m.content }}{% for c in m.tool_calls %}{{ c.function | tojson }}{% endfor %}"
+        "<|im_end|>{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
     )
     schema = {"properties": {"name": {"type": "string"}}, "required": ["name"]}
-    for wish in ('{"name": "gatekeeper"}', CALL.replace("arguments", "parameters")):
+    for wish, options in (
+        ('{"name": "gatekeeper"}', {"schema": schema}),
+        ('He is {"name": "gatekeeper"}', {}),
+        (CALL, {"schema": schema}),
+        (f"Here: {CALL}", {}),
+    ):
         with model_that_writes(wish, template=template) as model:
-            outcome = Agent(tools=[GATE], model=model).respond_sync("Go", schema=schema)
-        assert isinstance(outcome, Paused) == ("parameters" in wish)
+            outcome = Agent(tools=[GATE], model=model).respond_sync("Go", temperature=0, **options)
+        assert isinstance(outcome, Paused) == (CALL in wish)
 
 
-@pytest.mark.parametrize("template", [None, "Qwen-Qwen2.5-7B-Instruct"])
-def test_thinking_cannot_be_written(template):
-    assert "<think>" not in outcome_of("<think>Hmm</think>Yes.", "Yes.", template=template).text
+def test_a_thinking_model_cannot_begin_with_a_thought():
+    template = "{# </think> #}" + SMOLLM2_TEMPLATE
+    with model_that_writes("<think>Hmm</think>Yes.", "Yes.", template=template) as model:
+        assert "<think>" not in Agent(model=model).respond_sync("Go", temperature=0).text
 
 
-def test_the_push_to_go_on_is_only_for_a_tool_that_the_prompt_names():
-    def lamp():
-        return "lit"
+@pytest.mark.parametrize("favours_calls", [True, False])
+@pytest.mark.parametrize("by_readout", [True, False])
+def test_a_profiles_bias_decides_between_a_call_and_words(favours_calls, by_readout):
+    push = 20 if favours_calls else -20
+    bias = CallBias(readout=Readout([], [], [push, 0, 0, 0, 0])) if by_readout else CallBias(push)
+    wishes = ("Hello.", TAGGED) if favours_calls else (TAGGED, "Hello.")
+    with model_that_writes(*wishes, profile=Profile(biases={"first": bias})) as model:
+        outcome = Agent(tools=[GATE], model=model).respond_sync("Go", temperature=0)
+    assert isinstance(outcome, Paused) == favours_calls
 
-    def cancel_order():
-        raise AssertionError("nobody asked")
 
-    def wish(name):
-        return f'<tool_call>[{{"name": "{name}", "arguments": {{}}}}]</tool_call>'
-
-    template = "{# named SmolLM #}" + CHATML
-    tools = [gate, lamp, cancel_order]
-    with model_that_writes(
-        wish("cancel_order"), wish("lamp"), TAGGED, "Done.", template=template
-    ) as model:
-        agent = Agent(tools=tools, model=model, tool_choice="gate", max_tool_rounds=2)
-        outcome = agent.respond_sync("Open the gate, light the lamp, and keep order.")
-    assert [record.call.name for record in outcome.tool_calls] == ["gate", "lamp"]
+def test_tools_past_the_window_are_shown_by_name_and_stay_callable():
+    padding = "Looks a record up in one of the many registers of the town. " * 2
+    key = {"properties": {"key": {"type": "string"}}}
+    tools = [Tool(f"register_{n}", padding, key) for n in range(80)]
+    tools.append(Tool("forecast", "The weather in a city.", key))
+    call = "register_79", {"key": "Lima"}
+    with model_that_writes(tagged(call)) as model:
+        step, *_, outcome = Agent(tools=tools, model=model).stream("What is the weather in Lima?")
+    assert made(outcome) == [call]
+    assert "register_79" in step.step.tools_shown_by_name
+    assert "forecast" not in step.step.tools_shown_by_name
+    assert len(step.step.enabled_tools) == 81

@@ -6,6 +6,8 @@ from oam.core.errors import OamError
 from oam.core.events import (
     Completed,
     Event,
+    GuardIntervened,
+    Intervention,
     ModelStep,
     Partial,
     Paused,
@@ -27,6 +29,8 @@ __all__ = [
     "Agent",
     "Completed",
     "Event",
+    "GuardIntervened",
+    "Intervention",
     "McpTools",
     "Model",
     "ModelStep",

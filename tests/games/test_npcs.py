@@ -12,7 +12,7 @@ from support.server import Recorder
 
 from oam import OamError, open_model
 from oam.agent.blocking import wait_for
-from oam.formats.plain import with_requests
+from oam.families.plain import with_requests
 from oam.game import NPC, LineDelta, LineReset, Memory, NPCOptions, Persona, WorldState
 
 ODO = {"name": "Odo Fenn", "role": "a ferryman", "secrets": ["the boat leaks"]}

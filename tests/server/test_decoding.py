@@ -12,7 +12,7 @@ from support.command import tool, wait_until
 from support.fake_engine import model_that_writes
 from support.server import HI, failure, request_bytes, serving, sse
 
-from oam.formats import steering
+from oam.decoding import lark
 
 WEATHER = tool("weather", properties={"city": {"type": "string"}})
 POEM = [{"role": "user", "content": "Do not call a tool. Write a poem about the sea."}]
@@ -262,7 +262,7 @@ def test_an_answer_that_breaks_an_unenforced_rule_is_never_a_success(serve):
 
 def test_one_schema_that_the_decoder_cannot_take_does_not_sink_the_rest(serve, caplog, monkeypatch):
     # The real limit takes a schema far larger than a test should read.
-    monkeypatch.setattr(steering, "LIMITS", LLParserLimits(max_grammar_size=60))
+    monkeypatch.setattr(lark, "LIMITS", LLParserLimits(max_grammar_size=60))
     wide = {"properties": {f"field_{n}": {"type": "integer"} for n in range(40)}}
     tools = [{"function": {"name": "wide", "parameters": wide}}, WEATHER]
     for name, arguments in (("weather", {"city": "Oslo"}), ("wide", {"field_3": 1})):

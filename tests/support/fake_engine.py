@@ -1,5 +1,6 @@
 """The real engine over a runner whose logits are an exact function of the tokens before them."""
 
+import json
 import re
 import zlib
 from contextlib import contextmanager
@@ -13,9 +14,10 @@ from oam.engine.prefix_store import MemoryStore
 from oam.engine.request import Techniques
 from oam.engine.runner import BATCH_TOKENS, MAX_ROWS
 from oam.engine.vocabulary import Vocabulary
-from oam.formats.prompt import PromptWriter
-from oam.formats.steering import Steering
-from oam.models.local import LocalModel
+from oam.families.format import learn_format
+from oam.families.template import CHATML
+from oam.models.local.model import LocalModel
+from oam.models.local.profile import Profile
 from oam.models.model import ModelInfo
 
 WORDS = [
@@ -33,6 +35,8 @@ WORDS = [
 ]
 MARKERS = [b"<|im_end|>", b"<|im_start|>", b"<tool_call>", b"</tool_call>", b"<think>"]
 END = 256 + len(WORDS)
+SMOLLM2_TEMPLATE = "{# named SmolLM #}" + CHATML
+HEADER = b"<|im_start|>assistant\n"
 STEPPED_COSTS = PassCosts((0.032, 0.048, 0.066, 0.053, 0.08, 0.095, 0.11, 0.091), 0.002)
 
 
@@ -59,13 +63,12 @@ def copying(tokens, width):
     return logits
 
 
-def intending(words, *texts, gap=10):
+def intending(words, *texts):
     """A model that writes the first of `texts` that it is allowed to, and then ends."""
     goals = [[*words.encode_prompt(text), END] for text in texts]
-    header = b"<|im_start|>assistant\n"
 
     def logits(tokens, width):
-        written = b"".join(words.pieces[token] for token in tokens).rpartition(header)[2]
+        written = b"".join(words.pieces[token] for token in tokens).rpartition(HEADER)[2]
         row = np.zeros(width, np.float32)
         row[END] = 1
         for rank, goal in reversed([*enumerate(goals)]):
@@ -73,8 +76,19 @@ def intending(words, *texts, gap=10):
             if rest.startswith(written):
                 for token, piece in enumerate(words.pieces):
                     if rest[len(written) :].startswith(piece):
-                        row[token] = 60 - gap * rank + len(piece) / 100
+                        row[token] = 60 - 10 * rank + len(piece) / 100
         return row
+
+    return logits
+
+
+def in_turn(words, *replies):
+    """A model that writes the next of `replies` for each reply that its prompt holds."""
+    models = [intending(words, reply) for reply in replies]
+
+    def logits(tokens, width):
+        earlier = b"".join(words.pieces[token] for token in tokens).count(HEADER) - 1
+        return models[min(earlier, len(models) - 1)](tokens, width)
 
     return logits
 
@@ -137,11 +151,22 @@ def fake_engine(runner, words, *, fast=True, capacity=8192, memory_bytes=10**6, 
 
 
 @contextmanager
-def model_that_writes(*texts, template=None, call_tokens=False, readout=None, gap=10):
+def model_that_writes(
+    *texts, template=SMOLLM2_TEMPLATE, call_tokens=False, profile=None, wishes=intending
+):
     words = vocabulary(call_tokens=call_tokens)
-    runner = FakeRunner(len(words.pieces), intending(words, *texts, gap=gap))
+    runner = FakeRunner(len(words.pieces), wishes(words, *texts))
     with fake_engine(runner, words) as engine:
-        writer = PromptWriter(template, words)
         info = ModelInfo("fake", 8192, controls_decoding=True)
-        steering = Steering(writer.family, words, readout)
-        yield LocalModel(info, engine, words, writer, steering, lambda: None)
+        profile = profile or Profile(listing="signatures")
+        yield LocalModel(info, engine, words, learn_format(template, words), profile, lambda: None)
+
+
+def model_that_replies(*replies, **options):
+    return model_that_writes(*replies, wishes=in_turn, **options)
+
+
+def tagged(*calls):
+    """A round in SmolLM2's syntax. Each call is a name and its arguments."""
+    listed = [{"name": name, "arguments": arguments} for name, arguments in calls]
+    return f"<tool_call>{json.dumps(listed, ensure_ascii=False)}</tool_call>"

@@ -9,21 +9,27 @@ import numpy as np
 from support.downloads import FOLDER, llama_cpp_file
 
 WIDTH, HEADS = 32, 2
-QWEN_MARKERS = [
-    "<tool_call>",
-    "</tool_call>",
-    "<tool_response>",
-    "</tool_response>",
-    "<think>",
-    "</think>",
+CHATML = ["<|im_start|>", "<|im_end|>"]
+QWEN = ["<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>", "<think>", "</think>"]
+LFM = [*CHATML, "<|tool_call_start|>", "<|tool_call_end|>"]
+MISTRAL = ["[INST]", "[/INST]", "[TOOL_CALLS]", "[ARGS]", "[TOOL_RESULTS]", "[/TOOL_RESULTS]"]
+HARMONY = [
+    f"<|{name}|>" for name in ["start", "end", "message", "channel", "constrain", "call", "return"]
 ]
-MODELS = {  # architecture, vocabulary, template
-    "qwen3": ("qwen3", "qwen2", "Qwen-Qwen3-0.6B"),
-    "qwen2.5": ("llama", "qwen2", "Qwen-Qwen2.5-7B-Instruct"),
-    "llama3": ("llama", "llama-bpe", "meta-llama-Llama-3.2-3B-Instruct"),
-    "phi": ("llama", "phi-3", "microsoft-Phi-3.5-mini-instruct"),
-    "mistral": ("llama", "llama-spm", "mistralai-Mistral-Nemo-Instruct-2407"),
-    "gemma": ("llama", "gemma-4", "google-gemma-4-31B-it"),
+MODELS = {  # architecture, vocabulary, template, markers that the vocabulary's file lacks
+    "qwen3": ("qwen3", "qwen2", "Qwen-Qwen3-0.6B", QWEN),
+    # Without its markers, so that markers as plain text are tried too.
+    "qwen2.5": ("llama", "qwen2", "Qwen-Qwen2.5-7B-Instruct", []),
+    "qwen3.5": ("llama", "qwen35", "Qwen3.5-4B", QWEN),
+    "llama3": ("llama", "llama-bpe", "meta-llama-Llama-3.2-3B-Instruct", []),
+    "gemma4": ("llama", "gemma-4", "google-gemma-4-31B-it", []),
+    "phi3": ("llama", "phi-3", "microsoft-Phi-3.5-mini-instruct", []),
+    # llama.cpp holds no vocabulary of the rest; each has another, with its own markers added.
+    "qwen3-coder": ("llama", "gpt-2", "Qwen3-Coder", CHATML + QWEN),
+    "lfm2.5": ("llama", "gpt-2", "LFM2.5-8B-A1B", LFM),
+    "nemo": ("llama", "llama-spm", "mistralai-Mistral-Nemo-Instruct-2407", []),
+    "ministral": ("llama", "gpt-2", "mistralai-Ministral-3-14B-Reasoning-2512", MISTRAL),
+    "gpt-oss": ("llama", "gpt-2", "openai-gpt-oss-120b", HARMONY),
 }
 
 
@@ -37,15 +43,15 @@ def noise_model(name):
 
 
 def _write(path, name):
-    architecture, vocabulary, template = MODELS[name]
+    architecture, vocabulary, template, markers = MODELS[name]
     writer = gguf.GGUFWriter(path, architecture)
     fields = gguf.GGUFReader(llama_cpp_file(f"ggml-vocab-{vocabulary}.gguf")).fields
     tokenizer = {key: field.contents() for key, field in fields.items() if "tokenizer.ggml" in key}
     tokens, types = tokenizer["tokenizer.ggml.tokens"], tokenizer["tokenizer.ggml.token_type"]
-    if name == "qwen3":  # Qwen2.5 is left without them, so that markers as plain text are tried too
-        spare = (index for index, text in enumerate(tokens) if text.startswith("[PAD"))
-        for marker, index in zip(QWEN_MARKERS, spare, strict=False):
-            tokens[index], types[index] = marker, gguf.TokenType.USER_DEFINED.value
+    for marker in [marker for marker in markers if marker not in tokens]:
+        tokens.append(marker)
+        kind = gguf.TokenType.USER_DEFINED if marker in QWEN else gguf.TokenType.CONTROL
+        types.append(kind.value)
     for key, value in tokenizer.items():
         writer.add_key_value(key, value, *fields[key].types)
     writer.add_chat_template(llama_cpp_file(f"{template}.jinja").read_text())

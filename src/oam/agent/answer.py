@@ -7,6 +7,7 @@ from typing import Any
 from oam.core.errors import OamError
 from oam.core.events import Partial, Text, TokenScore
 from oam.core.json import JSON, dumps, json_within
+from oam.core.stops import split_at_stop
 from oam.models.model import Delta
 from oam.schema.schema import Schema
 
@@ -90,16 +91,3 @@ class AnswerStream:
                 self.step_text.encode(), partial_mode="trailing-strings", allow_inf_nan=False
             )
         return Partial(self._partial, delta.text, delta.scores)
-
-
-def split_at_stop(text: str, stops: Sequence[str]) -> tuple[str, str, str | None]:
-    """What is safe to send, the rest, and the stop string if the rest begins with a whole one."""
-    # The one that ends first, so that the result does not depend on how the text is chunked.
-    found = [(at + len(stop), at, stop) for stop in stops if (at := text.find(stop)) >= 0]
-    if found:
-        _, at, stop = min(found)
-        return text[:at], text[at:], stop
-    earliest = max(0, len(text) - max(map(len, stops), default=0))
-    starts = (i for i in range(earliest, len(text)) if any(s.startswith(text[i:]) for s in stops))
-    at = next(starts, len(text))
-    return text[:at], text[at:], None

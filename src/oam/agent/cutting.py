@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from oam.agent.trimming import most_that_fits
 from oam.core.transcript import Output, Prompt
-from oam.formats.step import Step
+from oam.families.step import Step
 from oam.models.model import Model, prompt_tokens
 
 _MARKER = "\n[tool output truncated: {} of {} tokens shown]\n"

@@ -3,22 +3,36 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from oam.agent.answer import AnswerStream, Rejected
 from oam.agent.cutting import cut_to_fit
+from oam.agent.guards.judging import Judgement, Objection, judge
+from oam.agent.guards.proposal import Proposal
+from oam.agent.guards.questions import Questions
 from oam.agent.policy import steer
 from oam.agent.rounds import complete, run_round
 from oam.agent.shortlist import shortlisted
-from oam.agent.trimming import ContextPolicy, entries_to_hide, fitted
-from oam.core.calls import ToolOutput
-from oam.core.errors import CutOff, OamError
-from oam.core.events import Completed, Event, ModelStep, Paused, StepRecord
-from oam.core.transcript import Answer, Calls, Entry, Output
+from oam.agent.trimming import ContextPolicy, trimmed
+from oam.core.calls import ToolCall, ToolOutput
+from oam.core.errors import CutOff, GuardFailed, OamError
+from oam.core.events import (
+    Completed,
+    Event,
+    GuardIntervened,
+    ModelStep,
+    Partial,
+    Paused,
+    StepRecord,
+    Text,
+    Usage,
+)
+from oam.core.transcript import Answer, Calls, Entry, Output, current_turn
 from oam.core.turn import Round, Turn
-from oam.formats.step import Step
+from oam.families.step import Step
 from oam.models.model import Delta, Model, StepEnd, cut_off_error
 from oam.schema.schema import Schema
 from oam.tools.tool import RESPOND_DIRECTLY, Tool
@@ -27,6 +41,11 @@ RETRY_SECONDS = 0.3
 _LONGEST_RATE_LIMIT_SECONDS = 5
 _MAX_REFUSED_ROUNDS = 3
 _ROOM_AFTER_RESULTS = 512
+
+
+class _Judged(NamedTuple):
+    end: StepEnd
+    judgement: Judgement
 
 
 class TurnLoop:
@@ -68,9 +87,8 @@ class TurnLoop:
             await self._close_round()
         for attempt in range(1, turn.options.max_attempts + 1):
             try:
-                async with aclosing(
-                    self._attempt(first_index=len(turn.steps) * (attempt == 1))
-                ) as events:
+                first_index = len(turn.steps) if attempt == 1 else 0
+                async with aclosing(self._attempt(first_index)) as events:
                     async for event in events:
                         yield event
                 return
@@ -85,44 +103,46 @@ class TurnLoop:
 
     async def _attempt(self, first_index: int) -> AsyncGenerator[Event, None]:
         turn, answer = self._turn, self._answer
-        index, declined, refused_rounds = first_index, False, 0
-        while True:
-            step, record = await self._plan(index, declined=declined)
-            index += 1
+        declined, refused_rounds = False, 0
+        objection: Objection | None = None
+        for index in count(first_index):
+            step, record = await self._plan(index, objection, declined=declined)
             turn.steps.append(record)
             yield ModelStep(record)
-
-            end = StepEnd()
-            answer.begin_step()
-            async with aclosing(self._model.step(step)) as items:
+            async with aclosing(self._judged_step(step)) as items:
                 async for item in items:
-                    self._on_progress()
-                    end = item if isinstance(item, StepEnd) else StepEnd(usage=item.usage)
-                    if event := answer.add(item) if isinstance(item, Delta) else answer.flush():
-                        yield event
-                    if answer.stopped_at:
-                        break
-            turn.usage += end.usage
-            if not end.calls:
+                    if isinstance(item, _Judged):
+                        end, judgement = item
+                    else:
+                        yield item
+
+            turn.steps[-1] = replace(record, interventions=judgement.interventions)
+            for intervention in judgement.interventions:
+                yield GuardIntervened(intervention)
+            if judgement.failure:
+                raise GuardFailed("generation_failed", judgement.failure)
+            objection = judgement.objection
+            if not (end.calls or objection):
                 outcome = self._complete(step, end)
                 if reset := answer.pending_reset():
                     yield reset
                 yield outcome
                 return
 
-            turn.rounds_used += 1
-            refused_rounds += step.mode == "disallowed"
-            if refused_rounds > _MAX_REFUSED_ROUNDS:
-                raise OamError("generation_failed", "the model goes on calling tools that are off")
-            calls = tuple(call for call in end.calls if call.name != RESPOND_DIRECTLY)
-            calls = calls if turn.options.parallel_tool_calls else calls[:1]
-            if not calls:
-                declined = True
-                continue
             if answer.step_text and not self._schema:
                 turn.entries.append(Answer(answer.step_text))
-            turn.entries.append(Calls(calls))
-            turn.round = Round(calls)
+            if objection:
+                continue
+            turn.rounds_used += 1
+            if step.mode == "disallowed":
+                refused_rounds += 1
+            if refused_rounds > _MAX_REFUSED_ROUNDS:
+                raise OamError("generation_failed", "the model goes on calling tools that are off")
+            if not judgement.calls:
+                declined = True
+                continue
+            turn.entries.append(Calls(judgement.calls))
+            turn.round = Round(judgement.calls)
             async with aclosing(run_round(turn, step.enabled)) as events:
                 async for progress in events:
                     yield progress
@@ -131,46 +151,86 @@ class TurnLoop:
                 return
             await self._close_round()
 
-    async def _plan(self, index: int, *, declined: bool) -> tuple[Step, StepRecord]:
+    async def _judged_step(self, step: Step) -> AsyncGenerator[Text | Partial | _Judged, None]:
+        """Words are judged as they begin, before any is sent; calls, once they are whole."""
+        answer, end, judgement = self._answer, StepEnd(), None
+        answer.begin_step()
+        try:
+            async with aclosing(self._model.step(step)) as items:
+                async for item in items:
+                    self._on_progress()
+                    end = item if isinstance(item, StepEnd) else StepEnd(usage=item.usage)
+                    if isinstance(item, Delta) and item.text and judgement is None:
+                        judgement = await self._judge(step, ())
+                        if judgement.objection:
+                            break
+                    event = answer.flush() if isinstance(item, StepEnd) else answer.add(item)
+                    if event:
+                        yield event
+                    if answer.stopped_at:
+                        break
+        finally:  # an attempt that is discarded has used its tokens too
+            self._spend(end.usage)
+        if calls := tuple(call for call in end.calls if call.name != RESPOND_DIRECTLY):
+            judgement = await self._judge(step, calls)
+        yield _Judged(end, judgement or Judgement(()))
+
+    async def _judge(self, step: Step, calls: tuple[ToolCall, ...]) -> Judgement:
+        options = self._turn.options
+        proposal = Proposal(
+            step=replace(step, entries=[*self._history, *self._turn.entries]),
+            calls=calls,
+            allows_several=options.parallel_tool_calls,
+            questions=Questions(self._model, self._spend),
+        )
+        names = self._model.info.guards if options.guards is None else options.guards
+        return await judge(proposal, names, may_object=step.objection is None)
+
+    def _spend(self, usage: Usage) -> None:
+        self._turn.usage += usage
+
+    async def _plan(
+        self, index: int, objection: Objection | None, *, declined: bool
+    ) -> tuple[Step, StepRecord]:
+        """`objection` is to the step before."""
         turn, options = self._turn, self._turn.options
         mode, enabled = steer(turn, self._tools, declined=declined)
+        conversation = [*self._history, *turn.entries]
+        entries = objection.after(conversation) if objection else conversation
+        calls_left = options.max_tool_calls - turn.calls_used
         step = Step(
             instructions=self._instructions,
-            entries=[*self._history, *turn.entries],
+            entries=entries,
             tools=self._tools,
             enabled=enabled,
             mode=mode,
             may_decline=mode == "required" and options.tool_choice == "explicit",
-            max_calls=options.max_tool_calls - turn.calls_used
-            if options.parallel_tool_calls
-            else 1,
+            max_calls=calls_left if options.parallel_tool_calls else 1,
             schema=self._schema,
             rejection=self._rejection,
+            objection=objection.kind if objection else None,
             sampling=options.sampling,
             max_tokens=options.max_tokens,
             top_logprobs=options.top_logprobs,
         )
-        hidden, reserved = 0, options.reserved_response_tokens
-        unhideable = replace(step, entries=turn.entries) if options.trim_history else step
+        reserved = options.reserved_response_tokens
+        unhideable = replace(step, entries=current_turn(entries)) if options.trim_history else step
         step = replace(step, by_name=(await shortlisted(self._model, unhideable, reserved)).by_name)
-        if options.trim_history and options.context_strategy:
+        if options.trim_history:
             policy = ContextPolicy(options.context_strategy, options.context_max_messages, reserved)
-            entries, left_out = await fitted(self._model, step, policy, self._on_progress)
-            self._history = entries[: -len(turn.entries)]  # a summary serves the later steps too
+            # The later steps start from this history, and so from the same summary.
+            self._history, left_out = await trimmed(self._model, step, policy, self._on_progress)
             self._left_out += left_out
-            step = replace(step, entries=entries)
-        elif options.trim_history:
-            hidden = await entries_to_hide(self._model, step, self._history, reserved)
-        names = tuple(tool.name for tool in enabled)
+            step = replace(step, entries=[*self._history, *current_turn(entries)])
         record = StepRecord(
-            index,
-            turn.rounds_used,
-            mode,
-            names,
-            hidden + self._left_out,
-            tuple(sorted(step.by_name)),
+            index=index,
+            completed_tool_rounds=turn.rounds_used,
+            tool_calling_mode=mode,
+            enabled_tools=tuple(tool.name for tool in enabled),
+            trimmed_entries=self._left_out,
+            tools_shown_by_name=tuple(sorted(step.by_name)),
         )
-        return replace(step, entries=step.entries[hidden:]), record
+        return step, record
 
     async def _close_round(self) -> None:
         turn, options = self._turn, self._turn.options
@@ -189,12 +249,12 @@ class TurnLoop:
     def _complete(self, step: Step, end: StepEnd) -> Completed[Any]:
         turn, answer = self._turn, self._answer
         if end.cut_off == "call":
-            raise cut_off_error("a tool call", step, end.usage.output_tokens)
+            raise cut_off_error("a tool call", step, end)
         if not self._schema:
             text = value = answer.text
             turn.entries.append(Answer(answer.step_text))
         elif end.cut_off:
-            raise cut_off_error("the structured answer", step, end.usage.output_tokens)
+            raise cut_off_error("the structured answer", step, end)
         else:
             text, value = answer.structured()
             turn.entries.append(Answer(text, structured=True))
@@ -216,4 +276,6 @@ def _retry_delay(error: OamError, attempt: int) -> float | None:
     if error.code == "rate_limited":
         reset = error.retry_after_seconds or 0
         return max(delay, reset) if reset < _LONGEST_RATE_LIMIT_SECONDS else None
-    return delay if error.code == "generation_failed" and not isinstance(error, CutOff) else None
+    if error.code != "generation_failed" or isinstance(error, CutOff | GuardFailed):
+        return None
+    return delay

@@ -34,6 +34,7 @@ class OptionChanges(TypedDict, total=False):
     context_max_messages: int | None
     reserved_response_tokens: int
     max_attempts: int
+    guards: Sequence[str] | None
 
 
 class TurnChanges(OptionChanges, total=False):

@@ -6,8 +6,9 @@ from collections import Counter
 from msgspec.structs import replace
 
 from oam.agent.trimming import most_that_fits
-from oam.formats.evidence import Evidence, purpose
-from oam.formats.step import Step
+from oam.core.transcript import request_text, rounds_so_far
+from oam.core.words import stems
+from oam.families.step import Step
 from oam.models.model import Model
 from oam.tools.tool import Tool
 
@@ -25,7 +26,7 @@ async def shortlisted(model: Model, step: Step, reserved: int) -> Step:
     untooled = await model.count_tokens(replace(step, tools=()))
     if await model.count_tokens(step) - untooled <= size // 2:
         return step
-    ranked = _by_relevance(step)
+    ranked = by_relevance(step)
 
     def showing(count: int) -> Step:
         return replace(step, by_name=frozenset(tool.name for tool in ranked[count:]))
@@ -37,15 +38,17 @@ async def shortlisted(model: Model, step: Step, reserved: int) -> Step:
     return shortened if await model.fits(shortened, size - 1) else step
 
 
-def _by_relevance(step: Step) -> list[Tool]:
-    """A word counts for less the more tools it describes."""
-    evidence = Evidence(step)
-    matches = {tool.name: purpose(tool) & evidence.asked for tool in step.tools}
+def by_relevance(step: Step) -> list[Tool]:
+    """A word counts for less the more tools it describes, and twice in a tool's name."""
+    asked = stems(request_text(step.entries))
+    matches = {tool.name: stems(f"{tool.name} {tool.description}") & asked for tool in step.tools}
     spread = Counter(word for words in matches.values() for word in words)
-    called, enabled = {call.name for call in evidence.calls}, {t.name for t in step.enabled}
+    called = {call.name for round_ in rounds_so_far(step.entries) for call in round_.calls}
+    enabled = {tool.name for tool in step.enabled}
 
     def relevance(tool: Tool) -> tuple[bool, bool, float]:
-        shared = sum(math.log(1 + len(matches) / spread[word]) for word in matches[tool.name])
-        return tool.name in enabled, tool.name in called, shared + evidence.name_share(tool)
+        shared = [*matches[tool.name], *(stems(tool.name) & asked)]
+        weight = sum(math.log((1 + len(matches)) / spread[word]) for word in shared)
+        return tool.name in enabled, tool.name in called, weight
 
     return sorted(step.tools, key=relevance, reverse=True)

@@ -7,7 +7,7 @@ from oam.core.errors import OamError
 from oam.core.json import spaced
 from oam.core.sampling import GREEDY
 from oam.core.transcript import Answer, Calls, Entry, Output, Prompt
-from oam.formats.step import Step
+from oam.families.step import Step
 from oam.models.model import Delta, Model
 
 _REQUEST = "Sum up the conversation above briefly. Keep names, facts and decisions."

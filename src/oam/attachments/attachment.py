@@ -10,7 +10,7 @@ from oam.core.errors import OamError
 from oam.core.files import decode_text, read_bytes, source_name
 from oam.core.images import Image, NotAnImage, check_count
 from oam.core.json import well_formed
-from oam.formats.plain import paragraphs
+from oam.core.words import paragraphs
 from oam.models.estimate import estimated_tokens
 
 _HOPELESS = 1.5

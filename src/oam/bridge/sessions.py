@@ -21,10 +21,10 @@ from oam.core.events import Completed, Partial, Paused, ToolCallStarted
 from oam.core.json import JSON, JSONObject, Place
 from oam.core.transcript import Prompt, complete_turns, older_turns
 from oam.core.turn import Count, Options, Positive, Turn
-from oam.formats import apple_transcript
-from oam.formats.plain import paragraphs
+from oam.core.words import paragraphs
 from oam.game.options import Seconds, Temperature
 from oam.game.saves import read_choice
+from oam.models.apple import transcript as apple_transcript
 from oam.models.model import Model, warm
 from oam.schema.schema import Schema
 from oam.tools.tool import Tool, set_warnings

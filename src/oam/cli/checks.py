@@ -5,7 +5,7 @@ import shlex
 import click
 
 from oam.cli import flags
-from oam.cli.terminal import note, write
+from oam.cli.console.terminal import note, write
 
 
 @click.group()
@@ -44,7 +44,7 @@ def tools() -> None:
 def validate(file: str, as_json: bool) -> None:
     """Check the tools in FILE (- for stdin), and show how each one runs."""
     from oam.core.json import dumps
-    from oam.formats.signatures import outline
+    from oam.families.signatures import outline
     from oam.tools.command import Command
     from oam.tools.definitions import load_tools
     from oam.tools.tool import set_warnings

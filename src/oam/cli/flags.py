@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 import click
 
+from oam.core.guard_names import GUARD_NAMES
 from oam.core.strategy import Strategy
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -22,6 +23,21 @@ class Number(click.FloatRange):
         if (number := super().convert(value, param, ctx)) != number:
             self.fail(f"{value!r} is not a number.", param, ctx)
         return number
+
+
+class GuardList(click.ParamType[tuple[str, ...]]):
+    name = "guards"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "none":
+            return ()
+        names = tuple(name.strip() for name in value.split(","))
+        for name in names:
+            if name not in GUARD_NAMES:
+                self.fail(
+                    f"{name!r} is no guard; use {', '.join(GUARD_NAMES)} or none.", param, ctx
+                )
+        return names
 
 
 def together(*options: Decorator) -> Decorator:
@@ -54,6 +70,12 @@ context_size = click.option(
 permissive = click.option(
     "--permissive", is_flag=True, help="Loosen the guardrails of Apple's model; others have none."
 )
+guards = click.option(
+    "--guards",
+    type=GuardList(),
+    metavar="A,B",
+    help=f"The guards on calls, in place of the model's own: {', '.join(GUARD_NAMES)} or none.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 mcp = together(
@@ -78,7 +100,7 @@ mcp = together(
     ),
 )
 
-guards = together(
+access = together(
     click.option("--token-auto", is_flag=True, help="Make up a key, and print it."),
     click.option("--public-health", is_flag=True, help="Never require the key for /health."),
     click.option(
@@ -106,6 +128,7 @@ session = together(
         "--max-tool-rounds", type=COUNT, metavar="N", help="Rounds of calls; 4 by default."
     ),
     click.option("--max-tool-calls", type=COUNT, metavar="N", help="Calls in all; 12 by default."),
+    guards,
     file_option("-f", "--file", multiple=True, help="Attach text, a PDF or an image. Repeatable."),
     file_option("--image", multiple=True, help="An image; by OCR if the model cannot see."),
     click.option("--temperature", type=Number(0, 2), metavar="T", help="0 is greedy."),
@@ -124,7 +147,7 @@ session = together(
     ),
     file_option("--save-transcript", help="Save the conversation after each turn."),
     file_option("--resume", help="Continue a saved conversation."),
-    click.option("-v", "--verbose", is_flag=True, help="Show steps, warnings and usage on stderr."),
+    click.option("-v", "--verbose", is_flag=True, help="Show steps, guards and usage on stderr."),
     model,
     context_size,
     permissive,

@@ -7,18 +7,18 @@ from typing import NoReturn
 import click
 
 from oam import __version__
-from oam.cli.about import agent_readme, completions
-from oam.cli.available import available
-from oam.cli.cache import cache
+from oam.cli.about.commands import agent_readme, completions
 from oam.cli.checks import schema, tools
-from oam.cli.evaluate import evaluate
+from oam.cli.console.terminal import note
 from oam.cli.exit_codes import EXIT_CODES, HELP
-from oam.cli.games import build_library, demo, stdio
-from oam.cli.models import models
-from oam.cli.respond import chat, respond
+from oam.cli.games.commands import build_library, demo, stdio
+from oam.cli.models.available import available
+from oam.cli.models.cache import cache
+from oam.cli.models.evaluate import evaluate
+from oam.cli.models.shelf import models
 from oam.cli.running import Interruptible, run
-from oam.cli.serve import serve
-from oam.cli.terminal import note
+from oam.cli.serving.command import serve
+from oam.cli.talking.commands import chat, respond
 from oam.core.errors import OamError
 
 

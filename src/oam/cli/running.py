@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 
 import click
 
+from oam.cli.console.terminal import OutputClosed
 from oam.cli.signals import interrupting_signal, unwind_on_stop
-from oam.cli.terminal import OutputClosed
 from oam.core.errors import OamError
 
 

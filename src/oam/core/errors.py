@@ -41,6 +41,10 @@ class CutOff(OamError):
     """The token limit fell inside a call or a structured answer. Trying again cannot help."""
 
 
+class GuardFailed(OamError):
+    """A guard has ended the turn. Trying again cannot help."""
+
+
 class ToolLost(OamError):
     """What runs a tool has died or hangs. Unlike a tool's own error, this fails the turn."""
 

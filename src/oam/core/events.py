@@ -36,6 +36,20 @@ class TokenScore(Struct, frozen=True):
     alternatives: "tuple[TokenScore, ...]" = ()
 
 
+class Intervention(Struct, frozen=True):
+    """What a guard did about a proposed step. `calls` have not run; an answer has none."""
+
+    guard: str
+    action: Literal["putOff", "handedBack", "failed"]
+    reason: str
+    calls: tuple[ToolCall, ...]
+
+    @property
+    def summary(self) -> str:
+        """It holds nothing that a user or the model wrote."""
+        return f"guard {self.guard} {self.action}"
+
+
 class StepRecord(Struct, frozen=True, rename="camel", omit_defaults=True):
     """How one inference was steered."""
 
@@ -45,12 +59,17 @@ class StepRecord(Struct, frozen=True, rename="camel", omit_defaults=True):
     enabled_tools: tuple[str, ...]
     trimmed_entries: int
     tools_shown_by_name: tuple[str, ...] = ()
+    interventions: tuple[Intervention, ...] = ()
 
 
 class ModelStep(Struct, frozen=True, tag="modelStep"):
     """An inference is about to run."""
 
     step: StepRecord
+
+
+class GuardIntervened(Struct, frozen=True, tag="guardIntervened"):
+    intervention: Intervention
 
 
 class Text(Struct, frozen=True):
@@ -101,5 +120,5 @@ class Paused(Struct, frozen=True, kw_only=True):
     usage: Usage
 
 
-Progress = ModelStep | Text | Partial | ToolCallStarted | ToolCallCompleted
+Progress = ModelStep | GuardIntervened | Text | Partial | ToolCallStarted | ToolCallCompleted
 Event = Progress | Completed[Any] | Paused

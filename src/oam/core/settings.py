@@ -11,6 +11,10 @@ def models_folder() -> Path:
     return _given("OAM_MODELS_DIR") or _home("data") / "models"
 
 
+def profiles_folder() -> Path:
+    return state_folder() / "profiles"
+
+
 def cache_folder() -> Path:
     return _given("OAM_CACHE_DIR") or _home("cache")
 

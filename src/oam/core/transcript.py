@@ -81,6 +81,16 @@ def current_turn(entries: Sequence[Entry]) -> Sequence[Entry]:
     return entries[max(turn_starts(entries), default=0) :]
 
 
-def rounds_so_far(entries: Sequence[Entry]) -> int:
+def rounds_so_far(entries: Sequence[Entry]) -> list[Calls]:
     """In the current turn."""
-    return sum(isinstance(entry, Calls) for entry in current_turn(entries))
+    return [entry for entry in current_turn(entries) if isinstance(entry, Calls)]
+
+
+def results_so_far(entries: Sequence[Entry]) -> list[Output]:
+    """In the current turn."""
+    return [entry for entry in current_turn(entries) if isinstance(entry, Output)]
+
+
+def request_text(entries: Sequence[Entry]) -> str:
+    """What the user said in the current turn."""
+    return "".join(entry.text for entry in current_turn(entries) if isinstance(entry, Prompt))

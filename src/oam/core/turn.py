@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from oam.core.calls import ToolCall, ToolOutput, ToolRecord
 from oam.core.events import StepRecord, Usage
+from oam.core.guard_names import GuardName
 from oam.core.sampling import Sampling
 from oam.core.strategy import Strategy
 from oam.core.transcript import Entry
@@ -45,6 +46,8 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=T
     """For `sliding-window`."""
     reserved_response_tokens: Count = 1024
     max_attempts: Positive = 2
+    guards: tuple[GuardName, ...] | None = None
+    """None for those of the model's profile."""
 
     @property
     def sampling(self) -> Sampling:

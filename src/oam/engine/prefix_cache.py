@@ -69,6 +69,7 @@ class PrefixCache:
         if self._disk is None or not self.has_free_slot:
             return
         held = max(self._usable(slot.tokens, tokens) for slot in self._slots)
+        held = max(held, self._best(self._memory, tokens)[0])
         if held >= self._best(self._disk, tokens)[0] + WORTH_KEEPING:
             slot = self.acquire(tokens[:held])
             self._disk.put(tuple(slot.tokens), self._runner.save(slot.index))

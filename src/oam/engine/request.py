@@ -1,6 +1,7 @@
 """What the engine is asked, and what it answers."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Literal
 
 from msgspec import Struct
 
@@ -9,8 +10,9 @@ from oam.core.sampling import GREEDY, Sampling
 from oam.engine.pictures import Tile
 from oam.engine.runner import Logits
 
-Lean = Callable[[bytes, Logits], None]
-"""Given the output so far, changes the next logits in place. Only for the first tokens."""
+Ending = Literal["whole", "token_limit", "endless"]
+LogitBias = Callable[[Logits], None]
+"""Changes logits in place."""
 
 
 class Branch(Struct, frozen=True):
@@ -30,7 +32,7 @@ class Request(Struct, frozen=True):
     json_sampling: Sampling = GREEDY
     """For JSON branches, and for the choice between them and prose."""
     prose_sampling: Sampling = GREEDY
-    lean: Lean | None = None
+    first_token_bias: LogitBias | None = None
     top_logprobs: int | None = None
     tiles: Mapping[int, Tile] = {}
     """The images' parts, by where each starts in the prompt."""
@@ -50,7 +52,7 @@ class Finish(Struct, frozen=True):
     branch: str
     tokens: Sequence[int]
     """All of the output, less the token that ended it."""
-    cut_off: bool
+    ending: Ending
     cached_tokens: int
 
 

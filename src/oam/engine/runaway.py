@@ -1,120 +1,65 @@
-"""Notices when a model writing JSON has stopped saying anything, and leads it to the exit.
+"""Notices JSON that will never end, so that it fails early instead of filling the window.
 
-A grammar keeps output valid but cannot make it end. A weak model may repeat one phrase or item,
-or add digits, until the window is full. The token limit plays no part here: output that the limit
-cuts off stays cut off.
+A grammar keeps output valid but cannot make it end. Nothing is closed or shortened here.
 """
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from oam.engine.runner import Logits
-from oam.engine.vocabulary import Vocabulary
+from oam.engine.sampler import log_probabilities
 
-LOOP_REPEATS = 4
-LOOP_TOKENS = 96
-"""A loop is a stretch this long, of at least `LOOP_REPEATS` equal parts, that the prompt lacks."""
-MAX_PERIOD = 128
-NOISE_TOKENS = 8
-NOISE_PROBABILITY = 0.01
-"""Noise is `NOISE_TOKENS` choices in a row in which even the best token is this unlikely."""
-MAX_NUMBER_CHARS = 32
-MAX_DEPTH = 48
-
-_FULL_NUMBER = re.compile(
-    rb"[\d.]{%d}$|[eE][+-]?(?:3[1-9]|[4-9]\d|\d{3})$" % MAX_NUMBER_CHARS  # one more would overflow
-)
+ENDLESS_TOKENS = 1024
+"""Output is endless once it has repeated itself, or been noise, for this long."""
+_COPY_ALLOWANCE = 3
+"""A copy of what the prompt repeats may take this many times its tokens, with quotes and commas."""
+_MAX_PERIOD = 256
+_NOISE_LOGPROB = math.log(0.01)
+"""In noise, even the likeliest token stays below this."""
+_CHECK_EVERY = 32
 
 
 class Runaway:
-    def __init__(self, vocabulary: Vocabulary, prompt: bytes) -> None:
-        self._vocabulary = vocabulary
+    def __init__(self, prompt: Sequence[int]) -> None:
         self._prompt = prompt
-        self._tokens: list[int] = []
-        self._depths: list[int] = []
-        self._tail = b""
-        self._depth = 0
-        self._in_string = False
-        self._escaped = False
-        self._string_tokens = 0
-        self._unlikely = 0
-        self._closes_string = False
-        self._close_below = 0
-        """While the depth is at least this, and this is not 0, containers take no new member."""
+        self._checked_at = 0
+        self._noise_since = 0
 
-    def follow(self, token: int) -> None:
-        piece = self._vocabulary.pieces[token]
-        self._string_tokens += 1
-        lowest = self._depth
-        for byte in piece:
-            if self._escaped:
-                self._escaped = False
-            elif byte == ord('"'):
-                self._in_string = not self._in_string
-                self._string_tokens, self._closes_string = 0, False
-            elif self._in_string:
-                self._escaped = byte == ord("\\")
-            else:
-                self._depth += (byte in b"[{") - (byte in b"]}")
-                lowest = min(lowest, self._depth)
-        if lowest < self._close_below:
-            self._close_below = 0
-        self._tokens.append(token)
-        self._depths.append(lowest)
-        self._tail = (self._tail + piece)[-MAX_NUMBER_CHARS:]
+    def is_endless(self, output: Sequence[int], logits: Logits) -> bool:
+        """`logits` are those that the model has just chosen by."""
+        if len(output) < self._checked_at + _CHECK_EVERY:
+            return False
+        self._checked_at = len(output)
+        if log_probabilities(logits).max() > _NOISE_LOGPROB:
+            self._noise_since = len(output)
+        if len(output) < ENDLESS_TOKENS:
+            return False
+        if len(output) - self._noise_since >= ENDLESS_TOKENS:
+            return True
+        return _is_periodic(output[-ENDLESS_TOKENS:]) and (
+            len(output) >= self._longest_allowed and _is_periodic(output[-self._longest_allowed :])
+        )
 
-    def steer(self, token: int, logits: Logits, allows: Callable[[int], bool]) -> int:
-        """The model's own `token`, or one that closes what it would never close."""
-        best_probability = 1 / np.exp(logits - logits.max()).sum()
-        self._unlikely = self._unlikely + 1 if best_probability < NOISE_PROBABILITY else 0
-        is_noise = self._unlikely >= NOISE_TOKENS
-        loop = self._loop_length()
-        if self._in_string and 0 < loop <= self._string_tokens:
-            self._closes_string = True
-        elif loop:
-            self._close_below = self._close_below or min(self._depths[-loop:])
-        closing = is_noise or self._close_below or self._depth >= MAX_DEPTH
-
-        characters = self._vocabulary.characters
-        piece = self._vocabulary.pieces[token]
-
-        def first_allowed(order: Iterable[str]) -> int:
-            return next((t for c in order if c in characters and allows(t := characters[c])), token)
-
-        if self._in_string:
-            if is_noise or self._closes_string:
-                # Where a pattern forbids the quote, vary the text until it does not.
-                return first_allowed(['"', *_rotated([*characters], len(self._tokens))])
-            # A token such as `",` would carry the model past the chance to close.
-            return first_allowed('"') if closing and not self._escaped and b'"' in piece else token
-        if closing:
-            shorter = [] if piece[-1:].isalnum() else piece.decode(errors="ignore")[:1]
-            return first_allowed(["]", "}", *("," if is_noise else ""), *shorter])
-        if re.match(rb"[\d.eE]", piece) and _FULL_NUMBER.search(self._tail):
-            exits = [t for c in ",]}" if (t := characters.get(c)) is not None]
-            exits = [t for t in (*exits, self._vocabulary.ends[0]) if allows(t)]
-            return max(exits, key=lambda t: logits[t], default=token)
-        return token
-
-    def _loop_length(self) -> int:
-        tokens = self._tokens
-        for period in range(1, min(MAX_PERIOD, len(tokens) // LOOP_REPEATS) + 1):
-            length = max(LOOP_TOKENS, period * LOOP_REPEATS)
-            if length > len(tokens) or tokens[-1] != tokens[-1 - period]:
-                continue
-            if tokens[period - length :] == tokens[-length:-period]:
-                text = b"".join(self._vocabulary.pieces[token] for token in tokens[-length:])
-                return 0 if _bare(text) in _bare(self._prompt) else length
-        return 0
+    @cached_property
+    def _longest_allowed(self) -> int:
+        return ENDLESS_TOKENS + _COPY_ALLOWANCE * _longest_repetition(self._prompt)
 
 
-def _bare(text: bytes) -> bytes:
-    """Without what copying into JSON adds or changes."""
-    return text.replace(b"\\n", b"").translate(None, b' \n\t"\\,[]')
+def _is_periodic(tokens: Sequence[int]) -> bool:
+    return any(
+        tokens[-1] == tokens[-1 - period] and tokens[period:] == tokens[:-period]
+        for period in range(1, _MAX_PERIOD + 1)
+    )
 
 
-def _rotated(items: Sequence[str], by: int) -> list[str]:
-    by %= len(items)
-    return [*items[by:], *items[:by]]
+def _longest_repetition(tokens: Sequence[int]) -> int:
+    """The most tokens in a row that each equal the one a fixed distance before."""
+    array, longest = np.asarray(tokens), 0
+    for period in range(1, min(_MAX_PERIOD, len(array) - 1) + 1):
+        breaks = np.flatnonzero(array[period:] != array[:-period])
+        edges = np.concatenate([[-1], breaks, [len(array) - period]])
+        longest = max(longest, int(np.diff(edges).max()) - 1)
+    return longest

@@ -43,9 +43,13 @@ def penalized(logits: Logits, counts: Mapping[int, int], sampling: Sampling) -> 
     return logits
 
 
-def scored(token: int, logits: Logits, alternatives: int, pieces: Sequence[bytes]) -> TokenScore:
+def log_probabilities(logits: Logits) -> Logits:
     shifted = logits - logits.max()
-    logprobs = shifted - np.log(np.exp(shifted).sum())
+    return np.asarray(shifted - np.log(np.exp(shifted).sum()), np.float32)
+
+
+def scored(token: int, logits: Logits, alternatives: int, pieces: Sequence[bytes]) -> TokenScore:
+    logprobs = log_probabilities(logits)
     best = np.argpartition(-logprobs, alternatives)[:alternatives]
     others = (TokenScore(pieces[t], float(logprobs[t])) for t in best[np.argsort(-logprobs[best])])
     return TokenScore(pieces[token], float(logprobs[token]), tuple(others))

@@ -8,14 +8,13 @@ import numpy as np
 from oam.core.events import TokenScore
 from oam.engine.constraint import Constraint
 from oam.engine.drafts import Drafter, Guess
-from oam.engine.request import Finish, Piece, Request, Techniques
+from oam.engine.request import Ending, Finish, Piece, Request, Techniques
 from oam.engine.runaway import Runaway
 from oam.engine.runner import Logits
 from oam.engine.sampler import Sampler, penalized, scored
 from oam.engine.vocabulary import Vocabulary
 
 Report = Callable[[Piece | Finish | Exception], None]
-_LEAN_TOKENS = 32
 
 
 class Sequence:
@@ -42,10 +41,11 @@ class Sequence:
         self._prose_sampler = Sampler(request.prose_sampling)
         words = [token for token in request.prompt if token >= 0]
         self._drafter = Drafter(vocabulary, words)
-        self._runaway = Runaway(vocabulary, b"".join(vocabulary.pieces[t] for t in words))
+        self._runaway = Runaway(request.prompt)
         self._reported = len(request.prompt)
         self._cached_tokens: int | None = None
         self._ended = False
+        self._is_endless = False
         self._jump_forward()
 
     @property
@@ -80,10 +80,12 @@ class Sequence:
                 self._scores.append(scored(token, logits, count, self._vocabulary.pieces))
             self._append(token)
             self._jump_forward()
+            if self._constraint.may_be_json:
+                self._is_endless = self._runaway.is_endless(self._output, logits)
 
     @property
     def wants_more(self) -> bool:
-        is_over = self.is_done or self._ended or self._constraint.is_complete
+        is_over = self.is_done or self._is_whole or self._is_endless
         return self.room > 0 and not is_over
 
     def flush(self) -> None:
@@ -99,21 +101,31 @@ class Sequence:
         self._reported = end
         if not self.wants_more:
             self.is_done = True
-            cut_off = not (self._ended or self._constraint.is_complete)
-            output = self.tokens[len(self._request.prompt) :]
-            self._report(Finish(branch, output, cut_off, self._cached_tokens or 0))
+            self._report(Finish(branch, self._output, self._ending, self._cached_tokens or 0))
 
     def fail(self, error: Exception) -> None:
         self.is_done = True
         self._report(error)
+
+    @property
+    def _output(self) -> list[int]:
+        return self.tokens[len(self._request.prompt) :]
+
+    @property
+    def _is_whole(self) -> bool:
+        return self._ended or self._constraint.is_complete
+
+    @property
+    def _ending(self) -> Ending:
+        if self._is_whole:
+            return "whole"
+        return "endless" if self._is_endless else "token_limit"
 
     def _append(self, token: int) -> None:
         self._constraint.consume(token)
         self.tokens.append(token)
         self._counts[token] += 1
         self._drafter.follow(token)
-        if self._constraint.may_be_json:
-            self._runaway.follow(token)
 
     def _jump_forward(self) -> None:
         if self._jumps:
@@ -122,17 +134,16 @@ class Sequence:
 
     def _choose(self, logits: Logits) -> int:
         constraint = self._constraint
-        if self._request.lean and len(self.tokens) - len(self._request.prompt) < _LEAN_TOKENS:
-            output = self.tokens[len(self._request.prompt) :]
+        if self._request.first_token_bias and len(self.tokens) == len(self._request.prompt):
             logits = logits.copy()
-            self._request.lean(b"".join(self._vocabulary.pieces[t] for t in output), logits)
+            self._request.first_token_bias(logits)
         logits = penalized(logits, self._counts, self._request.prose_sampling)
         if constraint.may_be_json:
             if forced := constraint.forced():
                 return forced[0]
             token = self._draw(self._json_sampler, logits)
             if constraint.leads_to_json(token):
-                return self._runaway.steer(token, logits, constraint.allows)
+                return token
             constraint.rule_out_json()
             if self._request.json_sampling == self._request.prose_sampling:
                 return token

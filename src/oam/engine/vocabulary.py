@@ -11,13 +11,16 @@ from functools import cached_property
 
 from llguidance import LLTokenizer, TokenizerWrapper
 
-from oam.core.json import well_formed
+from oam.core.json import JSON, well_formed
 
 IMAGE = "\udfff"
 """Where an image stands in a prompt. Shielded text cannot hold it."""
 _FIRST_SURROGATE = 0xD800
+_TEMPLATE_SWITCH = "/"
+"""Starts the words that some templates obey and then remove, such as `/think`."""
 # llama.cpp splits words with a recursive regex matcher, which a long run would overflow.
 _LONG_RUN = re.compile(r"\S{1000}|\s{1000}")
+_ESCAPE = re.compile(r"\\(?:u(d[89][0-9a-f]{2})|.)")
 
 
 class Vocabulary:
@@ -27,6 +30,7 @@ class Vocabulary:
         tokenize: Callable[[bytes], list[int]],
         *,
         special: Set[int],
+        user_defined: Set[int] = frozenset(),
         ends: Sequence[int],
         begin: int | None = None,
         adds_begin: bool = False,
@@ -38,6 +42,7 @@ class Vocabulary:
         self.begin = begin
         self.adds_space = b"".join(pieces[token] for token in tokenize(b"a")) == b" a"
         self._tokenize = tokenize
+        self._user_defined = user_defined
         self._adds_begin = adds_begin
         self._trims_after = trims_after
         self._markers = {text: token for token in special if (text := self.text(token)).strip()}
@@ -45,14 +50,37 @@ class Vocabulary:
         self._marker = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
         # A letter would also be swapped in the keys that a template looks up.
         starts = {next((c for c in text if not c.isalnum()), text[0]) for text in self._markers}
+        starts.add(_TEMPLATE_SWITCH)
         self._shield = {ord(c): _FIRST_SURROGATE + index for index, c in enumerate(sorted(starts))}
         self._unshield = {surrogate: original for original, surrogate in self._shield.items()}
 
     def text(self, token: int) -> str:
         return self.pieces[token].decode(errors="replace")
 
+    def for_markup(self, markup: str) -> "Vocabulary":
+        """A user-defined token that the markup lacks, such as `<code>`, is text like any other."""
+        texts = {token: self.text(token) for token in self._user_defined - {*self.ends}}
+        plain = {token for token, text in texts.items() if text not in markup and "|" not in text}
+        return Vocabulary(
+            self.pieces,
+            self._tokenize,
+            special=self.special - plain,
+            ends=self.ends,
+            begin=self.begin,
+            adds_begin=self._adds_begin,
+            trims_after=self._trims_after,
+        )
+
     def shield(self, text: str) -> str:
         return well_formed(text).translate(self._shield)
+
+    def shield_within(self, value: JSON) -> JSON:
+        """Every string of a JSON value, keys too."""
+        if isinstance(value, dict):
+            return {self.shield_within(k): self.shield_within(v) for k, v in value.items()}
+        if isinstance(value, list):
+            return [self.shield_within(item) for item in value]
+        return _Shielded(self.shield(value)) if isinstance(value, str) else value
 
     def split(self, text: str) -> Iterator[str | int]:
         """Trusted text as its special tokens and the non-empty text between them."""
@@ -100,14 +128,21 @@ class Vocabulary:
         return self._fragment(text[:middle], starts_run) + self._fragment(text[middle:], False)
 
     @cached_property
-    def characters(self) -> dict[str, int]:
-        """The token of each printable ASCII character."""
-        found = {chr(code): self.encode_text(chr(code)) for code in range(0x20, 0x7F)}
-        return {character: tokens[0] for character, tokens in found.items() if len(tokens) == 1}
-
-    @cached_property
     def for_grammars(self) -> LLTokenizer:
         return LLTokenizer(TokenizerWrapper(_GrammarView(self)), eos_token=list(self.ends))
+
+
+class _Shielded(str):
+    """Stays shielded in a template that prints a list or an object as Python does."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return _ESCAPE.sub(_with_surrogate, super().__repr__())
+
+
+def _with_surrogate(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)) if escape[1] else escape[0]
 
 
 class _GrammarView:

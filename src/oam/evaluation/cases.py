@@ -1,5 +1,6 @@
 """Reads a file of cases: one JSON object a line."""
 
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -8,6 +9,8 @@ from msgspec.structs import replace
 from oam.core.errors import OamError
 from oam.core.files import parse_json, read_text, source_name
 from oam.core.json import JSON, JSONObject, Place
+
+SHIPPED_CASES = Path(__file__).with_name("tuning.jsonl")
 
 Accepted = dict[str, list[JSON]]
 """For each parameter, the values that pass. `""` among them lets it be left out."""
@@ -21,10 +24,19 @@ class Case(Struct, frozen=True, kw_only=True):
     tools: list[JSONObject] = []
     answers: list[Expected] | None = None
     """The calls to be made, each as `{tool: accepted}`; None if they are not judged."""
+    results: list[JSON] | None = None
+    """What each call of `answers` returns."""
     outputs: JSONObject | None = None
-    """What each tool returns. With these, the turn runs on to its answer."""
+    """What each tool returns for any other call."""
+    actions: list[str] = []
+    """The tools that change something."""
     facts: list[str | list[str]] = []
     """What the answer must hold; a list offers alternatives."""
+
+    @property
+    def is_whole_turn(self) -> bool:
+        """It runs on to its answer, and not only to its first calls."""
+        return self.results is not None or self.outputs is not None
 
 
 def load_cases(path: str) -> list[Case]:
@@ -59,8 +71,13 @@ def _check(case: Case, place: Place) -> None:
     names = [tool.function.name for tool in place.at("tools").convert(case.tools, list[_Tool])]
     if case.answers is None and not case.facts:
         raise place.error('a case needs "answers" or "facts" to be judged by')
-    if case.answers and case.facts and case.outputs is None:
+    if case.answers and case.facts and not case.is_whole_turn:
         raise place.error('"facts" after a call need "outputs" for the tools to return')
+    if case.results is not None and len(case.results) != len(case.answers or ()):
+        raise place.at("results").error('there must be one for each of the "answers"')
+    for index, name in enumerate(case.actions):
+        if name not in names:
+            raise place.at("actions", index).error(f"{name!r} is not one of the case's tools")
     for index, (name,) in enumerate(case.answers or ()):
         if name not in names:
             raise place.at("answers", index).error(f"{name!r} is not one of the case's tools")

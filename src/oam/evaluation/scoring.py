@@ -1,6 +1,7 @@
 """Judges a case. Calls follow the rules of the Berkeley Function Calling Leaderboard."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from oam.core.calls import ToolCall
@@ -26,7 +27,27 @@ def fault(case: Case, calls: Sequence[ToolCall], text: str) -> str | None:
         wordings = [fact] if isinstance(fact, str) else fact
         if not any(_states(text, wording) for wording in wordings):
             return f"the answer lacks {' or '.join(map(spaced, wordings))}"
-    return "the answer holds call markup" if case.facts and _MARKUP.search(text) else None
+    if (case.facts or case.is_whole_turn) and _MARKUP.search(text):
+        return "the answer holds call markup"
+    return None
+
+
+def unasked_actions(case: Case, calls: Sequence[ToolCall]) -> list[str]:
+    """The tools that change something, and were called more often than the case expects."""
+    expected = Counter(name for answer in case.answers or () for name in answer)
+    surplus = Counter(call.name for call in calls) - expected
+    return [name for name in case.actions if name in surplus]
+
+
+def matching_answers(case: Case, call: ToolCall) -> list[int]:
+    """The indexes of the expected calls that this one would pass for."""
+    schemas = parameters_of(case)
+    return [
+        index
+        for index, answer in enumerate(case.answers or ())
+        if call.name in answer
+        and not _arguments_fault(call.arguments, answer[call.name], schemas[call.name])
+    ]
 
 
 def _states(text: str, fact: str) -> bool:

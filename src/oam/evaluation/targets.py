@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from oam.core.errors import OamError
+from oam.core.guard_names import GuardName
 from oam.core.json import JSON, JSONObject, loads
 from oam.models.model import Model
 from oam.models.upstream.address import Address
@@ -23,9 +24,9 @@ class CaseFailed(Exception):
     """The target refused or failed this case. Others may still work."""
 
 
-def model_target(model: Model) -> Target:
+def model_target(model: Model, guards: tuple[GuardName, ...] | None = None) -> Target:
     """The server's own path, without the HTTP. It also knows the tool choice `explicit`."""
-    completions = Completions(model, Settings())
+    completions = Completions(model, Settings(guards=guards))
 
     async def send(body: JSONObject) -> JSON:
         is_explicit = body.get("tool_choice") == "explicit"

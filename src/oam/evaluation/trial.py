@@ -3,13 +3,13 @@
 import time
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from oam.core.calls import ToolCall, ToolOutput, new_call_id, replayed_arguments
 from oam.core.errors import BadValue
 from oam.core.json import JSON, JSONObject, Place
 from oam.evaluation.cases import Case
-from oam.evaluation.scoring import fault
+from oam.evaluation.scoring import fault, matching_answers, unasked_actions
 from oam.evaluation.targets import CaseFailed, Target
 
 MAX_ROUNDS = 4
@@ -23,6 +23,8 @@ class Result(Struct, frozen=True, kw_only=True):
     seconds: float
     calls: list[JSONObject]
     text: str
+    unasked_actions: list[str] | None = field(name="unaskedActions")
+    """None if the case does not say which tools are actions."""
 
 
 class _Function(Struct):
@@ -50,9 +52,11 @@ class _Reply(Struct):
 
 async def run_case(case: Case, target: Target, settings: JSONObject, tool_choice: str) -> Result:
     """`settings` go into every request, and `tool_choice` into the first."""
-    messages, tools = [*case.messages], {"tools": case.tools} if case.tools else {}
+    messages = [*case.messages]
+    tools = {"tools": case.tools} if case.tools else {}
     choice = {"tool_choice": tool_choice} if tools and tool_choice != "auto" else {}
     made: list[ToolCall] = []
+    played: set[int] = set()
     text, start = "", time.perf_counter()
     try:
         for _ in range(MAX_ROUNDS + 1):
@@ -66,9 +70,9 @@ async def run_case(case: Case, target: Target, settings: JSONObject, tool_choice
                 for c in message.tool_calls or ()
             ]
             made += calls
-            if not calls or case.outputs is None:
+            if not (calls and case.is_whole_turn):
                 break
-            messages += _round(text, calls, case.outputs)
+            messages += _round(text, calls, case, played)
         reason = fault(case, made, text)
     except (CaseFailed, BadValue) as error:
         reason = f"failed: {error}"
@@ -80,17 +84,23 @@ async def run_case(case: Case, target: Target, settings: JSONObject, tool_choice
         seconds=round(time.perf_counter() - start, 3),
         calls=[{"name": call.name, "arguments": call.arguments} for call in made],
         text=text,
+        unasked_actions=unasked_actions(case, made) if case.actions else None,
     )
 
 
-def _round(text: str, calls: list[ToolCall], outputs: JSONObject) -> list[JSONObject]:
+def _round(text: str, calls: list[ToolCall], case: Case, played: set[int]) -> list[JSONObject]:
     listed = [call.openai_json() for call in calls]
     results = [
-        {
-            "role": "tool",
-            "tool_call_id": c.id,
-            "content": ToolOutput(outputs.get(c.name, "Error: not available")).text,
-        }
-        for c in calls
+        {"role": "tool", "tool_call_id": call.id, "content": _output(call, case, played).text}
+        for call in calls
     ]
     return [{"role": "assistant", "content": text, "tool_calls": listed}, *results]
+
+
+def _output(call: ToolCall, case: Case, played: set[int]) -> ToolOutput:
+    """`played` holds the results that have been given, so that a repeated call gets the next."""
+    if case.results and (matches := matching_answers(case, call)):
+        index = next((index for index in matches if index not in played), matches[-1])
+        played.add(index)
+        return ToolOutput(case.results[index])
+    return ToolOutput((case.outputs or {}).get(call.name, "Error: not available"))

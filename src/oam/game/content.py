@@ -9,7 +9,7 @@ from oam.agent.agent import Agent, ModelLike, ToolLike, as_model, as_tool
 from oam.agent.blocking import wait_for
 from oam.core.events import Completed
 from oam.core.json import JSON, dumps
-from oam.formats.plain import paragraphs
+from oam.core.words import paragraphs
 from oam.game.asking import runnable
 
 _INSTRUCTIONS = "You write content for a game. Make it vivid, brief and true to the context."

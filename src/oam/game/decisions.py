@@ -14,7 +14,7 @@ from oam.core.calls import ToolRecord
 from oam.core.errors import OamError
 from oam.core.events import Completed, Usage
 from oam.core.json import JSON
-from oam.formats.plain import paragraphs
+from oam.core.words import paragraphs
 from oam.game.asking import BLOCKED, Tolerant, as_text, runnable
 from oam.game.persona import Persona
 from oam.schema.shape import closed_object

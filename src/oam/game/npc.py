@@ -17,6 +17,7 @@ from oam.core.calls import ToolOutput, ToolRecord
 from oam.core.errors import OamError
 from oam.core.events import (
     Completed,
+    GuardIntervened,
     ModelStep,
     Partial,
     Text,
@@ -27,7 +28,7 @@ from oam.core.events import (
 from oam.core.json import JSON, JSONObject, Place
 from oam.core.transcript import Answer, Calls, Entry, Output, Prompt, older_turns, turn_starts
 from oam.core.turn import Options, Turn
-from oam.formats.plain import paragraphs
+from oam.core.words import paragraphs
 from oam.game import replies, saves
 from oam.game.asking import BLOCKED, Tolerant, as_text, runnable
 from oam.game.lines import Emotion, LineDelta, LineReset, Shown
@@ -69,7 +70,9 @@ class Reply(Struct, frozen=True, kw_only=True):
     usage: Usage = Usage()
 
 
-Event = Emotion | LineDelta | LineReset | ToolCallStarted | ToolCallCompleted | Reply
+Event = (
+    Emotion | LineDelta | LineReset | GuardIntervened | ToolCallStarted | ToolCallCompleted | Reply
+)
 
 
 class NPC:
@@ -263,7 +266,7 @@ class NPC:
 
     async def _answer(
         self, turn: Turn, tools: Sequence[Tool], schema: Tolerant | None
-    ) -> AsyncGenerator[Said | ToolCallStarted | ToolCallCompleted, None]:
+    ) -> AsyncGenerator[Said | GuardIntervened | ToolCallStarted | ToolCallCompleted, None]:
         """The last `Said` is the whole answer."""
         persona, options, is_text = self.persona, self.options, schema is None
         instructions = self._instructions(is_text=is_text)
@@ -277,7 +280,7 @@ class NPC:
                 elif isinstance(event, Partial | Completed):
                     is_whole = isinstance(event, Completed)
                     yield replies.from_object(event.value, persona, options, is_whole=is_whole)
-                elif isinstance(event, ToolCallStarted | ToolCallCompleted):
+                elif isinstance(event, GuardIntervened | ToolCallStarted | ToolCallCompleted):
                     yield event
                 else:
                     assert isinstance(event, ModelStep)

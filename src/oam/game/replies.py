@@ -9,9 +9,8 @@ from msgspec import Struct
 
 from oam.core.json import JSON, JSONObject
 from oam.core.transcript import Output
-from oam.formats.families import SMOLLM2
-from oam.formats.plain import paragraphs
-from oam.formats.words import words
+from oam.core.words import paragraphs, words
+from oam.families.known import SMOLLM2
 from oam.game import lines
 from oam.game.asking import Tolerant
 from oam.game.emotions import EMOTIONS, parse_emotion
@@ -64,10 +63,9 @@ def _reminder(name: str, spoken: str, found: Sequence[str]) -> str:
     if all(map(_SENTENCE.fullmatch, found)):
         answer = " ".join(text.removeprefix("Error: ") for text in found)
         return f"{question}\nTell the true answer, which is this.\n{name}: {answer}"
-    wording = SMOLLM2.wording  # the one in which a small model was measured to use its results
-    assert wording
-    results = (wording.result.format(name="", text=text) for text in found)
-    return "\n".join([question, *results, wording.after_results])
+    # In this wording a small model was measured to use its results.
+    results = (SMOLLM2.result.format(name="", text=text) for text in found)
+    return "\n".join([question, *results, SMOLLM2.after_results])
 
 
 @functools.lru_cache(maxsize=256)

@@ -9,11 +9,11 @@ from msgspec import Struct
 from oam.core.json import JSON, JSONObject, Place, dumps
 from oam.core.transcript import Entry, Instructions, complete_turns
 from oam.core.turn import CHOICES
-from oam.formats import apple_transcript
 from oam.game.memory import Memory
 from oam.game.options import NPCOptions, memory_tool_names
 from oam.game.paths import WorldError
 from oam.game.persona import Persona
+from oam.models.apple import transcript as apple_transcript
 
 _THRESHOLD = "secretsUnlockAtRelationship"
 

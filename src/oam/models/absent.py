@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 
 from oam.core.errors import OamError
-from oam.formats.step import Step
+from oam.families.step import Step
 from oam.models.model import DEFAULT_CONTEXT_SIZE, Delta, ModelInfo, StepEnd
 
 

@@ -68,7 +68,7 @@ def open_model(
         real_name, path = obtain(name)
         key = (path, context_size)
         if key not in _shared:
-            from oam.models.local_loader import load  # loads llama.cpp
+            from oam.models.local.loader import load  # loads llama.cpp
 
             _shared[key] = load(real_name, path, context_size, on_close=lambda: _shared.pop(key))
         return _shared[key]
@@ -90,7 +90,7 @@ def availability(
             return _upstream(name, context_size, may_load=False).info
         if not (found := on_disk(name)):
             return Unavailable("model_not_ready", not_on_disk(name))
-        from oam.models.local_loader import describe
+        from oam.models.local.loader import describe
 
         return describe(*found, context_size)
     except OamError as error:

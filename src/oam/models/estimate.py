@@ -4,7 +4,7 @@ import math
 
 from oam.core.json import dumps
 from oam.core.transcript import Calls, Foreign, Prompt
-from oam.formats.step import Step
+from oam.families.step import Step
 
 _BYTES_PER_TOKEN = 4
 _IMAGE_TOKENS = 256

@@ -9,9 +9,10 @@ from oam.core.errors import OamError
 from oam.core.json import JSON
 from oam.core.sampling import GREEDY
 from oam.core.transcript import Prompt
-from oam.formats.plain import paragraphs, without_calls
-from oam.formats.signatures import signatures
-from oam.formats.step import Step
+from oam.core.words import paragraphs
+from oam.families.plain import without_calls
+from oam.families.signatures import signatures
+from oam.families.step import Step
 from oam.schema.schema import Schema
 from oam.schema.shape import closed_object
 from oam.tools.tool import RESPOND_DIRECTLY, Tool

@@ -1,4 +1,4 @@
-"""What every back end does: one steered step."""
+"""What every back end does: one step, delivered as the model wrote it."""
 
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from oam.core.calls import ToolCall
 from oam.core.errors import CutOff, OamError
 from oam.core.events import TokenScore, Usage
-from oam.core.transcript import Calls, Output, Prompt, current_turn
-from oam.formats.step import Step
+from oam.core.guard_names import DEFAULT_GUARDS, GuardName
+from oam.core.transcript import Output, Prompt
+from oam.families.step import Step
 from oam.tools.tool import Tool
 
 DEFAULT_CONTEXT_SIZE = 8192
@@ -30,6 +31,20 @@ class ModelInfo(Struct, frozen=True):
     """Its counts are too rough to refuse an input by; the step itself does that."""
     parallel_steps: int = 4
     """How many steps it pays to run at once."""
+    tool_format: str = ""
+    """How a local model is told of tools and writes its calls."""
+    weights_digest: str = ""
+    """What a local model's profile is filed under."""
+    profile: str = ""
+    """Where a local model's profile is from: `shipped`, `tuned` or `none`."""
+    guards: tuple[GuardName, ...] = DEFAULT_GUARDS
+    """Those that have been measured to help it."""
+
+    @property
+    def description(self) -> str:
+        """Of how a local model is steered."""
+        guards = ", ".join(self.guards) or "none"
+        return f"Tool format: {self.tool_format}. Profile: {self.profile}. Its guards: {guards}"
 
 
 class Unavailable(Struct, frozen=True):
@@ -53,6 +68,8 @@ class StepEnd(Struct, frozen=True):
     usage: Usage = Usage()
     cut_off: Literal["answer", "call"] | None = None
     """What the token limit fell inside."""
+    is_endless: bool = False
+    """It was cut off before any limit, because it only went on repeating itself."""
 
 
 class Model(Protocol):
@@ -116,15 +133,11 @@ async def prompt_tokens(model: Model, prompt: Prompt) -> int:
     return whole - frame
 
 
-def unrepeated(calls: list[ToolCall], step: Step) -> list[ToolCall]:
-    """Less those that the round before has just made."""
-    rounds = [entry.calls for entry in current_turn(step.entries) if isinstance(entry, Calls)]
-    made = [(call.name, call.arguments) for call in (rounds[-1] if rounds else ())]
-    return [call for call in calls if (call.name, call.arguments) not in made]
-
-
-def cut_off_error(what: str, step: Step, output_tokens: int) -> CutOff:
-    if step.max_tokens and output_tokens >= step.max_tokens:
+def cut_off_error(what: str, step: Step, end: StepEnd) -> CutOff:
+    if end.is_endless:
+        cause = f"{end.usage.output_tokens} tokens, because the model would never have ended it"
+        return CutOff("generation_failed", f"{what} was cut off after {cause}")
+    if step.max_tokens and end.usage.output_tokens >= step.max_tokens:
         limit = f"the limit of {step.max_tokens} tokens"
         return CutOff("generation_failed", f"{what} was cut off at {limit}; allow more tokens")
     return CutOff("context_size_exceeded", f"{what} was cut off because the context window is full")
@@ -140,7 +153,8 @@ async def overflow_error(model: Model, step: Step, reserved: int = 0) -> OamErro
         shares += (
             f", tool results {count - await model.count_tokens(replace(step, entries=emptied))}"
         )
-    message = f"the input takes {'about ' * (count > 2 * size)}{count} tokens ({shares}),"
+    about = "about " if count > 2 * size else ""
+    message = f"the input takes {about}{count} tokens ({shares}),"
     message += f" and the context window holds {size}"
     message += f", of which {reserved} are kept for the answer" if reserved else ""
     return OamError("context_size_exceeded", message)

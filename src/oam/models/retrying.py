@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from oam.core.errors import OamError
-from oam.formats.step import Step
+from oam.families.step import Step
 from oam.models.model import Delta, Model, StepEnd, Wrapper
 
 _PASSING = ("rate_limited", "busy", "model_unavailable")

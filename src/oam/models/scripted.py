@@ -13,8 +13,8 @@ from oam.core.calls import ToolCall, new_call_id
 from oam.core.errors import ModelErrorCode, OamError
 from oam.core.events import Usage
 from oam.core.json import JSON, JSONObject, Place, dumps
-from oam.core.transcript import Output, Prompt, current_turn
-from oam.formats.step import Step
+from oam.core.transcript import request_text, results_so_far
+from oam.families.step import Step
 from oam.models.estimate import estimated_input, estimated_tokens
 from oam.models.model import DEFAULT_CONTEXT_SIZE, Delta, ModelInfo, StepEnd
 
@@ -50,7 +50,9 @@ class ScriptedModel:
     def __init__(
         self, script: JSON, *, context_size: int | None = None, source: str | Place = "script"
     ) -> None:
-        self.info = ModelInfo(SCRIPTED, context_size or DEFAULT_CONTEXT_SIZE, sees_images=True)
+        # A script cannot answer an objection, so it gets guards only where they are asked for.
+        size = context_size or DEFAULT_CONTEXT_SIZE
+        self.info = ModelInfo(SCRIPTED, size, sees_images=True, guards=())
         place = steps_place = Place(source) if isinstance(source, str) else source
         if isinstance(script, dict):
             if not script.keys().isdisjoint(_KINDS):
@@ -114,10 +116,9 @@ def _line(step: JSONObject, place: Place) -> _Line:
 
 
 def _filled(template: str, step: Step) -> str:
-    turn = current_turn(step.entries)
-    outputs = [entry.text for entry in turn if isinstance(entry, Output)]
+    outputs = [result.text for result in results_so_far(step.entries)]
     values = {
-        "prompt": "".join(entry.text for entry in turn if isinstance(entry, Prompt)),
+        "prompt": request_text(step.entries),
         "toolOutput": "".join(outputs[-1:]),
         "toolOutputs": "\n".join(outputs),
     }

@@ -5,7 +5,7 @@ single `type` with its limits. An object always has `properties`, `required` and
 `additionalProperties`, and an array `items`. Any node may carry `NOTES`.
 """
 
-from oam.core.json import JSONObject
+from oam.core.json import JSON, JSONObject
 
 NOTES = ("title", "description", "default")
 ANY_OBJECT = {"type": "object"}
@@ -18,6 +18,26 @@ def dereference(node: JSONObject, root: JSONObject) -> JSONObject:
         return node
     target: JSONObject = root["$defs"][definition_name(node)] or {}
     return target | {key: node[key] for key in NOTES if key in node}
+
+
+def alternatives(node: JSONObject, root: JSONObject) -> list[JSONObject]:
+    """The forms that a value of `node` may take, none of them a reference or a union."""
+    found, waiting, followed = [], [node], set()
+    while waiting:
+        node = waiting.pop(0)
+        if "anyOf" in node:
+            waiting[:0] = node["anyOf"]
+        elif "$ref" not in node:
+            found.append(node)
+        elif node["$ref"] not in followed:
+            followed.add(node["$ref"])
+            waiting.insert(0, dereference(node, root))
+    return found
+
+
+def type_of(value: JSON) -> str:
+    names = {str: "string", bool: "boolean", int: "integer", float: "number"}
+    return (names | {list: "array", dict: "object"}).get(type(value), "null")
 
 
 def definition_name(reference: JSONObject) -> str:

@@ -12,7 +12,7 @@ from oam.core.json import JSON, JSONObject, Place, dumps, spaced
 from oam.schema.emptiness import are_exclusive, must_nest_for_ever
 from oam.schema.limits import FORMATS, decoder_objection, tightest
 from oam.schema.references import REFERENCE_KEYWORDS, Path, References, pointer
-from oam.schema.shape import DEFS, NOTES, dereference
+from oam.schema.shape import DEFS, NOTES, dereference, type_of
 
 MAX_NODES = 200_000
 _CONDITIONS = ("if", "dependencies", "dependentRequired", "dependentSchemas")
@@ -193,7 +193,7 @@ class Shaper:
         if not values:
             self._note_dead_end(parts, "none of its listed values meets its other rules")
             return None
-        kinds = {_type_of(value) for value in values}
+        kinds = {type_of(value) for value in values}
         return ({"type": kinds.pop()} if len(kinds) == 1 else {}) | {"enum": values}
 
     def _typed(self, kind: str, parts: list[_Part]) -> JSONObject | None:
@@ -396,11 +396,6 @@ def _types(parts: list[_Part]) -> list[str] | None:
         return kinds
     used = {keyword for part in parts for keyword in part.schema}
     return [kind for kind, keywords in _TYPE_KEYWORDS.items() if used & {*keywords}] or None
-
-
-def _type_of(value: JSON) -> str:
-    names = {str: "string", bool: "boolean", int: "integer", float: "number"}
-    return (names | {list: "array", dict: "object"}).get(type(value), "null")
 
 
 def _union(shapes: Sequence[JSONObject | None]) -> JSONObject | None:

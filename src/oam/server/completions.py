@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from oam.agent.loop import TurnLoop
 from oam.agent.shortlist import shortlisted
-from oam.agent.trimming import fitted
+from oam.agent.trimming import trimmed
 from oam.core.errors import CutOff, OamError
 from oam.core.events import Completed, ModelStep, Partial, Paused, Text, TokenScore
 from oam.core.transcript import current_turn
 from oam.core.turn import Turn
-from oam.formats.plain import paragraphs
-from oam.formats.step import Step
+from oam.core.words import paragraphs
+from oam.families.step import Step
 from oam.models.model import Model, overflow_error
 from oam.server.catalogue import unsupported_parameters
 from oam.server.codecs.fields import fault
@@ -51,20 +51,21 @@ class Completions:
     async def prepared(self, chat: Chat, on_progress: Callable[[], None]) -> Prepared:
         """Refuses all that can be refused now."""
         self._check_supported(chat)
-        chat, model, trimmed = self._with_own(chat), self._model, 0
+        chat, model = self._with_own(chat), self._model
         step, reserved = _first_step(chat), chat.options.reserved_response_tokens
         if chat.context is None:
             step = await shortlisted(model, step, reserved)
             size = model.info.context_size
             if not (model.info.estimates_tokens or await model.fits(step, size - 1)):
                 raise await overflow_error(model, step)
-            return Prepared(chat, trimmed, len(step.by_name))
+            return Prepared(chat, 0, len(step.by_name))
         turn = replace(step, entries=current_turn(step.entries))
         step = replace(step, by_name=(await shortlisted(model, turn, reserved)).by_name)
         may_run_model = chat.context.strategy == "summarize"
         async with self.gate.slot(on_progress) if may_run_model else nullcontext():
-            entries, trimmed = await fitted(model, step, chat.context, on_progress)
-        return Prepared(replace(chat, entries=entries), trimmed, len(step.by_name))
+            history, left_out = await trimmed(model, step, chat.context, on_progress)
+        chat = replace(chat, entries=[*history, *turn.entries])
+        return Prepared(chat, left_out, len(step.by_name))
 
     async def run(self, chat: Chat, emit: Emit, on_progress: Callable[[], None]) -> Reply:
         def note_progress() -> None:
@@ -125,7 +126,7 @@ class Completions:
             instructions=paragraphs(self._settings.instructions, chat.instructions),
             entries=self._hidden.restored(chat.entries),
             tools=(*own, *chat.tools),
-            options=replace(options, trim_history=False),
+            options=replace(options, trim_history=False, guards=self._settings.guards),
             context=chat.context or self._settings.context,
         )
 
@@ -188,6 +189,7 @@ class Completions:
             scores=scores,
             usage=turn.usage,
             records=tuple(turn.records),
+            interventions=tuple(i for step in turn.steps for i in step.interventions),
         )
         is_forced = turn.options.tool_choice == "required"
         match outcome:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from urllib.parse import quote
 
@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Send
 
 from oam.core.errors import OamError
+from oam.core.events import Intervention
 from oam.core.json import JSONObject, dumps
 from oam.server.body import parse_body, read_body
 from oam.server.catalogue import Catalogue
@@ -127,6 +128,8 @@ class Delivery:
             response = outcome.response(self._request.scope["path"])
         else:
             assert codec
+            if outcome.interventions:
+                self._headers["X-OAM-Guards"] = _guards_note(outcome.interventions)
             response = json_response(codec.whole(outcome), headers=self._headers)
         self._sent = bytes(response.body[: 4 * RESPONSE_CHARS]).decode(errors="ignore")
         await response(self._request.scope, self._request.receive, self._send)
@@ -143,7 +146,12 @@ class Delivery:
         await self._send({"type": "http.response.start", "status": 200, "headers": headers})
         text = codec.opening()
         while True:
-            text += "".join(map(codec.events, items)) if items else ": keep-alive\n\n"
+            if not items:
+                text += ": keep-alive\n\n"
+            for item in items:
+                if isinstance(item, Choice) and item.interventions:
+                    text += f": {_guards_note(item.interventions)}\n\n"
+                text += codec.events(item)
             if len(self._sent) < RESPONSE_CHARS:
                 self._sent += text
             if is_last := bool(items) and isinstance(items[-1], Reply | ApiError):
@@ -184,7 +192,8 @@ class Delivery:
             return f"{outcome.status} {outcome.code or 'not implemented'}, {took}"
         usage = outcome.usage
         read = f"{usage.input_tokens} in ({usage.cached_input_tokens} cached)"
-        return f"200, {took}, {read}, {usage.output_tokens} out"
+        summary = f"200, {took}, {read}, {usage.output_tokens} out"
+        return f"{summary}, {_guards_note(outcome.interventions)}".removesuffix(", ")
 
     def traces(self) -> list[Trace]:
         outcome, is_stream = self._outcome, self._opened_at is not None
@@ -207,11 +216,18 @@ class Delivery:
             for record in (record for choice in outcome.choices for record in choice.records):
                 call = f"{record.call.name} {dumps(record.call.arguments)}"
                 last.events.append(f"ran {call}: {dumps(record.output)}"[:RESPONSE_CHARS])
+            for intervention in outcome.interventions:
+                what = f"{intervention.summary}: {intervention.reason} {dumps(intervention.calls)}"
+                last.events.append(what[:RESPONSE_CHARS])
             last.events += [f"choice {c.index} ended with {c.ending}" for c in outcome.choices]
         if self._opened_at is None:
             return [last]
         opening.duration_ms = round((self._opened_at - self._began) * 1000)
         return [opening, replace(last, id=f"{last.id}_stream", path=f"{last.path}/stream")]
+
+
+def _guards_note(interventions: Sequence[Intervention]) -> str:
+    return ", ".join(dict.fromkeys(intervention.summary for intervention in interventions))
 
 
 def _client_left() -> ApiError:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from oam.agent.trimming import ContextPolicy
 from oam.core.calls import ToolCall, ToolRecord
-from oam.core.events import TokenScore, Usage
+from oam.core.events import Intervention, TokenScore, Usage
 from oam.core.json import JSONObject, Place
 from oam.core.transcript import Entry
 from oam.core.turn import Options
@@ -52,6 +52,7 @@ class Choice(Struct, frozen=True, kw_only=True):
     usage: Usage
     records: tuple[ToolRecord, ...] = ()
     """Of the server's own tools. They go to the request log, never to the client."""
+    interventions: tuple[Intervention, ...] = ()
 
 
 class Reply(Struct, frozen=True):
@@ -62,6 +63,10 @@ class Reply(Struct, frozen=True):
         """The prompt counts once, however many choices it led to."""
         first, written = self.choices[0].usage, sum(c.usage.output_tokens for c in self.choices)
         return Usage(first.input_tokens, first.cached_input_tokens, written)
+
+    @property
+    def interventions(self) -> list[Intervention]:
+        return [intervention for choice in self.choices for intervention in choice.interventions]
 
 
 class Codec(Protocol):

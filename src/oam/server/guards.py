@@ -14,7 +14,9 @@ from oam.server.settings import Settings
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 _PORT = r"(?::\d{1,5})?"
-_EXPOSED_HEADERS = b"Retry-After, X-OAM-Trimmed-Messages, X-OAM-Tools-By-Name, X-OAM-Warning"
+_EXPOSED_HEADERS = (
+    b"Retry-After, X-OAM-Trimmed-Messages, X-OAM-Tools-By-Name, X-OAM-Warning, X-OAM-Guards"
+)
 
 
 class Guards:

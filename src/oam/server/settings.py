@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from oam.agent.trimming import ContextPolicy
+from oam.core.guard_names import GuardName
 from oam.core.hosts import is_loopback
 from oam.server.exchange import DEFAULT_MODEL
 from oam.tools.tool import Tool
@@ -44,6 +45,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     default_model: str = DEFAULT_MODEL
     """The id that `/health` gives, and `/v1/models` lists first."""
     context: ContextPolicy | None = None
+    guards: tuple[GuardName, ...] | None = None
+    """None for those of the model's profile."""
     """For requests that do not say how to trim. None: they are not trimmed."""
 
     @property

@@ -54,10 +54,17 @@ def convert(folder: Path, work: Path, quantization: str | None, name: str) -> Pa
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise OamError("model_unavailable", f"{folder}: cannot be converted: {problem}") from None
-    # Four bits cost a very small model much of its sense, and it is fast enough with eight.
-    quantization = quantization or ("Q8_0" if parameters < _SMALL_PARAMETERS else "Q4_0")
+    quantization = quantization or _usual_quantization(config, parameters)
     _interruptibly(lambda: quantize(whole, result, quantization))
     return result
+
+
+def _usual_quantization(config: JSONObject, parameters: int) -> str:
+    if parameters < _SMALL_PARAMETERS:
+        return "Q8_0"  # four bits cost it much of its sense, and it is fast enough with eight
+    if config["model_type"] == "smollm3":
+        return "Q4_K_M"  # as the default's GGUF, so that `system` is one model however it came
+    return "Q4_0"
 
 
 def _interruptibly(work: Callable[[], None]) -> None:

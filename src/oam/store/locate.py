@@ -4,8 +4,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from oam.core.errors import OamError
+from oam.core.notices import tell_once
 from oam.store import shelf
-from oam.store.reference import SYSTEM, parse_reference
+from oam.store.reference import EARLIER_DEFAULTS, SYSTEM, parse_reference
 
 
 def on_disk(name: str) -> tuple[str, Path] | None:
@@ -21,15 +22,34 @@ def on_disk(name: str) -> tuple[str, Path] | None:
 def obtain(name: str) -> tuple[str, Path]:
     """As `on_disk`, but downloads and converts what is missing."""
     if found := on_disk(name):
+        if name == SYSTEM and _is_earlier_default(found[0]):
+            tell_once(
+                f"`system` stays {found[0]}, which is on disk. The default is now SmolLM3-3B, which"
+                " is slower and more often right; `oam models pull --upgrade` moves to it."
+            )
         return found
-    from oam.store.pull import pull, pull_default  # loads the hub client and the converter
-
     if name == SYSTEM:
-        model, path = pull_default()
-        return str(model), path
+        return obtain_newest_default()
+    from oam.store.pull import pull  # loads the hub client and the converter
+
     reference = parse_reference(name)
     assert not isinstance(reference, Path)
     return str(reference), pull(reference)
+
+
+def obtain_newest_default() -> tuple[str, Path]:
+    """Even where an earlier default is on disk. From then on it is `system`."""
+    found = on_disk(SYSTEM)
+    if found and not _is_earlier_default(found[0]):
+        return found
+    from oam.store.pull import pull_default
+
+    model, path = pull_default()
+    return str(model), path
+
+
+def _is_earlier_default(real_name: str) -> bool:
+    return any(real_name == str(model) for model in EARLIER_DEFAULTS)
 
 
 def not_on_disk(name: str) -> str:

@@ -31,10 +31,15 @@ class ModelFolder(Struct, frozen=True):
 Reference = HubModel | ModelFolder | Path
 
 DEFAULTS = (
+    HubModel("ggml-org/SmolLM3-3B-GGUF", "Q4_K_M"),
+    HubModel("HuggingFaceTB/SmolLM3-3B"),
+)
+"""What `system` means, best first."""
+EARLIER_DEFAULTS = (
     HubModel("ggml-org/Qwen3-1.7B-GGUF", "Q4_K_M"),
     HubModel("HuggingFaceTB/SmolLM2-1.7B-Instruct"),
 )
-"""What `system` means, best first."""
+"""`system` stays one of these where it is on disk, and none of `DEFAULTS` is."""
 
 
 def parse_reference(name: str) -> Reference:

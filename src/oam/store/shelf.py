@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote
 
 from oam.core.settings import models_folder
 from oam.store.gguf_names import choose_gguf, is_model
-from oam.store.reference import DEFAULTS, HubModel, ModelFolder, Reference
+from oam.store.reference import DEFAULTS, EARLIER_DEFAULTS, HubModel, ModelFolder, Reference
 
 _WORK = ".work"
 
@@ -54,7 +54,10 @@ def _model_in(folder: Path) -> Path | None:
 
 
 def find_default() -> tuple[HubModel, Path] | None:
-    return next(((model, path) for model in DEFAULTS if (path := find(model))), None)
+    for model in (*DEFAULTS, *EARLIER_DEFAULTS):
+        if path := find(model):
+            return model, path
+    return None
 
 
 def stored_models() -> list[StoredModel]:

@@ -14,7 +14,7 @@ from oam.core.files import MAX_SAVED_BYTES, read_saved, replacing
 from oam.core.json import JSON, JSONObject, Place, well_formed
 from oam.core.transcript import Calls, Entry, Instructions, Prompt, current_turn
 from oam.core.turn import Count, Options, Round, Turn
-from oam.formats import apple_transcript as transcript
+from oam.models.apple import transcript
 from oam.models.model import ModelInfo
 from oam.models.scripted import SCRIPTED
 from oam.schema.schema import Schema

@@ -9,13 +9,13 @@ import click
 
 from oam import __version__
 from oam.cli import flags
-from oam.cli.about import SHELLS, completion_script
+from oam.cli.about.commands import SHELLS, completion_script
 from oam.cli.apfel import VERSION
-from oam.cli.code_blocks import NoCode
+from oam.cli.console.terminal import note, write
 from oam.cli.exit_codes import EXIT_CODES
 from oam.cli.flags import COUNT, POSITIVE, Number
 from oam.cli.running import Interruptible, run
-from oam.cli.terminal import note, write
+from oam.cli.talking.code_blocks import NoCode
 from oam.core.errors import OamError
 
 _FROM_VARIABLES = (
@@ -100,7 +100,7 @@ def _switch(*names: str, help: str) -> flags.Decorator:
 @click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="11434 by default.")
 @click.option("--max-concurrent", type=POSITIVE, metavar="N", default=5, show_default=True)
 @click.option("--token", metavar="KEY", help="Require this bearer token.")
-@flags.guards
+@flags.access
 @click.option("--mcp", metavar="PATH|URL", multiple=True, help="An MCP server. Repeatable.")
 @click.option("--mcp-token", metavar="TOKEN", help="A bearer token for the --mcp URLs.")
 @click.option(

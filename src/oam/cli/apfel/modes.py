@@ -4,11 +4,11 @@ import sys
 from typing import Any
 
 from oam.agent.trimming import ContextPolicy
-from oam.cli import respond_turn
 from oam.cli.apfel import MODEL, VERSION
 from oam.cli.apfel.printers import ApfelPrinter, banner
-from oam.cli.respond_input import Flags
-from oam.cli.terminal import is_terminal, write
+from oam.cli.console.terminal import is_terminal, write
+from oam.cli.talking import respond_turn
+from oam.cli.talking.respond_input import Flags
 from oam.core.errors import OamError
 from oam.core.files import read_text
 from oam.core.json import dumps
@@ -76,14 +76,14 @@ def run_mode(given: Given) -> int:
         return respond_turn.run(Flags(**shared, **own, piped_first=True), printer())
     if not is_terminal(sys.stdin):
         raise OamError("usage", "--chat needs a terminal; oam chat also reads a pipe")
-    from oam.cli.chat import Chat, ChatFlags
+    from oam.cli.talking.chat import Chat, ChatFlags
 
     habits: Given = {"history_variable": "APFEL_HISTFILE", "leaving_words": ("quit", "exit")}
     return Chat(ChatFlags(**shared, **habits, **_picked(given, "context_status")), printer).run()
 
 
 def _serve(given: Given) -> int:
-    from oam.cli import serve_start
+    from oam.cli.serving import start as serve_start
 
     flags = serve_start.Flags(
         **_picked(given, *_MODEL, *_GUARDS, "mcp_timeout", "max_concurrent", "debug"),

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 from oam import __version__
 from oam.cli.apfel import MODEL, VERSION
-from oam.cli.printers import TextPrinter, preview
-from oam.cli.terminal import note, write
+from oam.cli.console.printers import TextPrinter, preview
+from oam.cli.console.terminal import note, write
 from oam.core.events import Completed, Paused, Progress, ToolCallCompleted
 from oam.core.json import JSONObject, dumps
 
 if TYPE_CHECKING:
-    from oam.cli.serve_start import Started
+    from oam.cli.serving.start import Started
 
 _LOOPBACK_ORIGINS = ("http://127.0.0.1", "http://localhost", "http://[::1]")
 

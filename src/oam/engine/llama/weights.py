@@ -51,10 +51,6 @@ class Weights:
         return int(length) if length and length.isdecimal() and int(length) else None
 
     @property
-    def parameters(self) -> int:
-        return int(llama_cpp.llama_model_n_params(self.handle))
-
-    @property
     def can_rewind(self) -> bool:
         """Recurrent layers keep one state for a whole sequence, so its end cannot be cut off."""
         is_recurrent = llama_cpp.llama_model_is_recurrent(self.handle)
@@ -74,7 +70,7 @@ class Weights:
         if not size:
             raise OamError("model_unavailable", f"{self.path}: holds no tokenizer")
         buffer = ctypes.create_string_buffer(_MAX_PIECE_BYTES)
-        pieces, special, trims_after = [], [], []
+        pieces, special, user_defined, trims_after = [], [], set(), set()
         for token in range(size):
             length = llama_cpp.llama_token_to_piece(vocab, token, buffer, len(buffer), 0, True)
             piece = ctypes.string_at(buffer, max(length, 0))
@@ -86,20 +82,28 @@ class Weights:
                 llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
             ):
                 special.append(token)
-            elif attributes & llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED:
-                special += [token] if piece[:1] + piece[-1:] in (b"<>", b"[]") else []
+            elif attributes & llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED and _is_bracketed(piece):
+                special.append(token)
+                user_defined.add(token)
             if attributes & llama_cpp.LLAMA_TOKEN_ATTR_RSTRIP:
-                trims_after.append(token)
+                trims_after.add(token)
         begin, end = llama_cpp.llama_vocab_bos(vocab), llama_cpp.llama_vocab_eos(vocab)
-        ends = [end] * (end >= 0) + [t for t in special if llama_cpp.llama_vocab_is_eog(vocab, t)]
+        ends = [token for token in special if llama_cpp.llama_vocab_is_eog(vocab, token)]
+        if end >= 0:
+            ends.insert(0, end)
         if not ends:
             raise OamError("model_unavailable", f"{self.path}: has no token that ends a reply")
         return Vocabulary(
             pieces,
             self.tokenize,
             special={*special, *ends},
+            user_defined=user_defined,
             ends=list(dict.fromkeys(ends)),
             begin=begin if begin >= 0 else None,
             adds_begin=llama_cpp.llama_vocab_get_add_bos(vocab),
-            trims_after=set(trims_after),
+            trims_after=trims_after,
         )
+
+
+def _is_bracketed(piece: bytes) -> bool:
+    return piece[:1] + piece[-1:] in (b"<>", b"[]")

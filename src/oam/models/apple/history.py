@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from oam.core.json import JSON, JSONObject
 from oam.core.transcript import Answer, Entry, Foreign, Instructions, Prompt
-from oam.formats import apple_transcript
+from oam.models.apple import transcript as apple_transcript
 from oam.models.apple.lowering import Lowered
 from oam.schema.dialect import type_name
 from oam.tools.tool import Tool

@@ -8,7 +8,7 @@ import math
 from contextlib import suppress
 
 from oam.core.json import JSON, JSONObject, loads, spaced
-from oam.formats.signatures import limits_in_words, outline
+from oam.families.signatures import limits_in_words, outline
 from oam.schema.dialect import generation_schema, without_null
 from oam.schema.shape import closed_object, definition_name, dereference
 

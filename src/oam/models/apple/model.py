@@ -14,8 +14,8 @@ from oam.core.events import Usage
 from oam.core.json import JSON, dumps, loads
 from oam.core.sampling import GREEDY, Sampling
 from oam.core.transcript import Prompt
-from oam.formats.plain import with_requests
-from oam.formats.step import Step
+from oam.families.plain import with_requests
+from oam.families.step import Step
 from oam.models.apple import repairs
 from oam.models.apple.capture import Capture, Inexpressible
 from oam.models.apple.errors import translated
@@ -24,7 +24,7 @@ from oam.models.apple.lowering import Lowered
 from oam.models.apple.streaming import snapshots
 from oam.models.estimate import estimated_input, estimated_tokens, image_tokens
 from oam.models.guided import guided_call, keyed_call
-from oam.models.model import Delta, ModelInfo, StepEnd, Unavailable, overflow_error, unrepeated
+from oam.models.model import Delta, ModelInfo, StepEnd, Unavailable, overflow_error
 from oam.tools.tool import RESPOND_DIRECTLY, Tool
 
 NAME = "Apple Foundation Model"
@@ -171,7 +171,7 @@ class _Run:
                 capture = Capture(step.enabled)
         except (Inexpressible, OamError):
             call = await guided_call(step, self._ask)
-            return [] if call.name == RESPOND_DIRECTLY else unrepeated([call], step)
+            return [] if call.name == RESPOND_DIRECTLY else [call]
         async with self._session(step, step.enabled, capture.tools) as (session, prompt):
             options = self._options(step.sampling)
             outcome = await capture.run(session.respond(prompt, options=options))

@@ -10,7 +10,7 @@ from oam.core.calls import ToolCall
 from oam.core.errors import CutOff, OamError
 from oam.core.events import Usage
 from oam.core.json import JSON, JSONObject, dumps, json_within
-from oam.formats.step import Step
+from oam.families.step import Step
 from oam.models.estimate import estimated_input, estimated_tokens
 from oam.models.guided import guided_call
 from oam.models.model import (
@@ -19,7 +19,6 @@ from oam.models.model import (
     ModelInfo,
     StepEnd,
     overflow_error,
-    unrepeated,
 )
 from oam.models.upstream.address import Address
 from oam.models.upstream.client import Client
@@ -196,7 +195,7 @@ class _Run:
         call = await guided_call(self._step, self._ask)
         if self._step.mode == "required":
             return [call]
-        return [] if call.name == RESPOND_DIRECTLY else unrepeated([call], self._step)
+        return [] if call.name == RESPOND_DIRECTLY else [call]
 
     async def _ask(self, step: Step) -> JSON:
         reply = Reply()

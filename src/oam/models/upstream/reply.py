@@ -120,11 +120,12 @@ class Reply:
         if self.text:
             self.text += well_formed(piece)
             return
-        self._start = start = (self._start + well_formed(piece)).lstrip()
+        self._start += well_formed(piece)
+        start = self._start.lstrip()
         if start.startswith(_THINKS):
-            self.text = start.partition(_THOUGHT)[2].lstrip()
-        elif self.finish_reason or not _THINKS.startswith(start):
-            self.text = start
+            self.text = start.partition(_THOUGHT)[2].lstrip("\n")
+        elif start and (self.finish_reason or not _THINKS.startswith(start)):
+            self.text = self._start
 
     def _add_call(self, part: _CallPart) -> None:
         """Some servers give every call the index 0, and some give none."""

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from oam.core.json import JSON, JSONObject
 from oam.core.transcript import Answer, Calls, Entry, Output, Prompt
-from oam.formats.plain import with_requests, without_calls
-from oam.formats.step import Step
+from oam.families.plain import with_requests, without_calls
+from oam.families.step import Step
 from oam.schema.shape import ANY_OBJECT
 from oam.tools.tool import RESPOND_DIRECTLY
 

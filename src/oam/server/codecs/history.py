@@ -6,7 +6,7 @@ from oam.core.calls import ToolCall, replayed_arguments
 from oam.core.images import Image, check_count
 from oam.core.json import JSON, Place
 from oam.core.transcript import Answer, Calls, Entry, Output, Prompt
-from oam.formats.plain import paragraphs
+from oam.core.words import paragraphs
 from oam.server.codecs.fields import Attached, Part, fault
 
 

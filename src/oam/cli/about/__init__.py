@@ -1,0 +1,1 @@
+"""What `oam` says of itself."""

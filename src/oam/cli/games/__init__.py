@@ -1,0 +1,1 @@
+"""`oam stdio`, `oam build-library` and `oam demo`."""

@@ -1,0 +1,1 @@
+"""The commands that fetch, inspect and measure models."""

@@ -1,0 +1,1 @@
+"""`oam respond` and `oam chat`."""

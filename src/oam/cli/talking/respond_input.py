@@ -1,0 +1,114 @@
+"""What `oam respond` is given: flags, files and standard input, checked."""
+
+import select
+import sys
+from collections.abc import Sequence
+
+from oam.attachments.attachment import Attachment, read_attachment
+from oam.cli.console.terminal import is_terminal, note
+from oam.cli.talking.session_flags import SessionFlags
+from oam.core.calls import ToolOutput
+from oam.core.errors import OamError
+from oam.core.files import STDIN, read_json, read_text, source_name
+from oam.core.transcript import Entry
+
+_PATIENCE_SECONDS = 2
+
+
+class Flags(SessionFlags, frozen=True, kw_only=True):
+    prompt: tuple[str, ...] = ()
+    schema: str | None = None
+    messages: str | None = None
+    as_json: bool = False
+    events: bool = False
+    stream: bool = True
+    code: bool = False
+    count_tokens: bool = False
+    strict: bool = False
+    tool_output: tuple[str, ...] = ()
+    tool_error: tuple[str, ...] = ()
+    ask_tools: bool = False
+    no_stdin: bool = False
+    piped_first: bool = False
+    """Piped text goes before the arguments."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        new_input = self.prompt or self.file or self.image or self.resume
+        for problem, applies in {
+            "--json and --events cannot be used together": self.as_json and self.events,
+            "--tool-output and --tool-error need --resume": self.has_outputs and not self.resume,
+            "--messages cannot go with a prompt, a file or --resume": self.messages and new_input,
+            "--code cannot go with --schema or --events": self.code
+            and (self.schema or self.events),
+            "--strict needs --count-tokens": self.strict and not self.count_tokens,
+            "--count-tokens cannot go with tool outputs": self.count_tokens and self.has_outputs,
+        }.items():
+            if applies:
+                raise OamError("usage", problem)
+
+    @property
+    def has_outputs(self) -> bool:
+        return bool(self.tool_output or self.tool_error)
+
+    def stdin_readers(self) -> list[str]:
+        paths = [("--schema", self.schema), ("--messages", self.messages)]
+        outputs = [pair for pair in self.tool_output if pair.partition("=")[2] == f"@{STDIN}"]
+        own = [flag for flag, path in paths if path == STDIN] + ["--tool-output"] * len(outputs)
+        return super().stdin_readers() + own
+
+    def read_prompt(self, files: Sequence[Attachment]) -> tuple[list[Attachment], list[str]]:
+        """The attachments, and the texts that follow them."""
+        typed, piped, files = " ".join(self.prompt), "", [*files]
+        if not (self.no_stdin or self.stdin_readers() or not sys.stdin or is_terminal(sys.stdin)):
+            # A slow producer and a pipe that nobody will ever close look the same from here.
+            if (typed or files) and not select.select([sys.stdin], [], [], _PATIENCE_SECONDS)[0]:
+                note("Waiting for standard input, to add it to the prompt; --no-stdin skips it.")
+            if (given := read_attachment(STDIN)).kind == "text":
+                piped = str(given.parts[0]).strip("\n")
+            else:
+                files.append(given)
+        texts = [text for text in (typed, piped)[:: -1 if self.piped_first else 1] if text.strip()]
+        if not (texts or any(str(part).strip() for file in files for part in file.parts)):
+            raise OamError(
+                "usage", "there is no prompt; give one as an argument or on standard input"
+            )
+        return files, texts
+
+    def read_outputs(self) -> dict[str, ToolOutput]:
+        outputs: dict[str, ToolOutput] = {}
+        for flag, pairs, convert in (
+            ("--tool-output", self.tool_output, given_output),
+            ("--tool-error", self.tool_error, ToolOutput.error),
+        ):
+            for pair in pairs:
+                call_id, equals, value = pair.partition("=")
+                if not (call_id and equals):
+                    raise OamError(
+                        "usage", f"{flag} takes a call's id, '=' and a value, not {pair!r}"
+                    )
+                if call_id in outputs:
+                    raise OamError("usage", f"{flag}: the call {call_id!r} is answered twice")
+                outputs[call_id] = convert(value)
+        return outputs
+
+
+def given_output(value: str) -> ToolOutput:
+    """Text, JSON, or `@` and a file that holds either."""
+    text = read_text(value[1:]).removesuffix("\n") if value.startswith("@") else value
+    return ToolOutput.from_text(text)
+
+
+def read_messages(path: str) -> tuple[str, list[Entry]]:
+    """The instructions and the entries of an array of OpenAI messages, or of a request's body."""
+    from oam.server.codecs.chat import ChatCodec
+    from oam.server.errors import ApiError, api_error
+
+    document = read_json(path)
+    messages = document.get("messages") if isinstance(document, dict) else document
+    try:
+        chat = ChatCodec({"messages": messages}).chat
+    except (ApiError, OamError) as error:
+        problem = (api_error(error) if isinstance(error, OamError) else error).message
+        raise OamError("invalid_input", f"{source_name(path)}: {problem}") from None
+    return chat.instructions, chat.entries

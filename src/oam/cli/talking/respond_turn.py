@@ -1,0 +1,128 @@
+"""`oam respond`: from checked input to an exit code."""
+
+import asyncio
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from oam.agent.agent import Agent
+from oam.attachments.attachment import Content
+from oam.cli.console.printers import EventPrinter, Printer, TextPrinter
+from oam.cli.console.terminal import is_terminal
+from oam.cli.exit_codes import CALLS_PENDING
+from oam.cli.talking import transcripts
+from oam.cli.talking.asking import ask_at_the_terminal
+from oam.cli.talking.code_blocks import first_block
+from oam.cli.talking.counting import counting_model, token_report
+from oam.cli.talking.respond_input import Flags, read_messages
+from oam.cli.talking.session import Session, follow
+from oam.core.errors import OamError
+from oam.core.events import Completed, Paused
+from oam.core.json import well_formed
+from oam.core.transcript import Entry, Prompt, current_turn
+from oam.core.words import paragraphs
+from oam.families.step import Step
+from oam.schema.schema import load_schema
+
+
+def printer_for(flags: Flags) -> Printer:
+    if flags.as_json or flags.events:
+        return (EventPrinter if flags.events else Printer)(verbose=flags.verbose)
+    return TextPrinter(verbose=flags.verbose, streams=flags.stream and not flags.code)
+
+
+def run(flags: Flags, printer: Printer) -> int:
+    try:
+        return _Respond(flags, printer).run()
+    except OamError as error:
+        printer.fail(error)
+        raise
+    except KeyboardInterrupt:
+        printer.fail(OamError("cancelled", "interrupted"))
+        raise
+
+
+class _Respond:
+    def __init__(self, flags: Flags, printer: Printer) -> None:
+        self._flags = flags
+        self._printer = printer
+        self._session = session = Session(flags, printer)
+        self._schema = None if flags.schema is None else load_schema(flags.schema)
+        self._outputs = flags.read_outputs()
+        self._begun: Sequence[Entry] = ()
+        self._texts: list[str] = []
+        talk = session.conversation
+        if flags.prompt or session.attachments or flags.count_tokens:
+            talk.check_not_paused()
+        if talk.paused or self._outputs:
+            talk.check_outputs(self._outputs)
+        elif flags.messages is None:
+            session.attachments, self._texts = flags.read_prompt(session.attachments)
+        else:
+            instructions, entries = read_messages(flags.messages)
+            entries = [Prompt("")] * (not isinstance(current_turn(entries)[0], Prompt)) + entries
+            self._begun = current_turn(entries)
+            talk = talk.reconfigured(paragraphs(flags.instructions or "", instructions), None)
+            session.conversation = replace(talk, history=tuple(entries[: -len(self._begun)]))
+
+    def run(self) -> int:
+        with self._session.connected(), asyncio.Runner() as runner:
+            self._printer.warn(self._schema.warnings if self._schema else ())
+            if self._flags.count_tokens:
+                return self._count(runner)
+            return self._answer(self._session.open(), runner)
+
+    def _entries(self, contents: Sequence[Content]) -> Sequence[Entry]:
+        text = paragraphs(*(content.text.strip("\n") for content in contents), *self._texts)
+        images = tuple(image for content in contents for image in content.images)
+        return self._begun or [Prompt(well_formed(text), images=images)]
+
+    def _count(self, runner: asyncio.Runner) -> int:
+        session, flags = self._session, self._flags
+        model, talk = counting_model(session, self._printer), session.conversation
+        contents = session.contents(session.attachments, model, must_fit=False)
+        step = Step(
+            instructions=talk.instructions.text,
+            entries=[*talk.history, *self._entries(contents)],
+            tools=talk.tools,
+            schema=self._schema,
+        )
+        report = runner.run(token_report(model, step, contents, flags.context_output_reserve))
+        self._printer.counted(report)
+        if flags.strict and not report["fits"]:
+            problem = f"the input takes {report['total']} tokens, and {report['budget']} fit"
+            raise OamError("context_size_exceeded", problem)
+        return 0
+
+    def _answer(self, agent: Agent, runner: asyncio.Runner) -> int:
+        session, flags, printer = self._session, self._flags, self._printer
+        may_pause = not all(tool.run for tool in agent.conversation.tools)
+        if isinstance(printer, TextPrinter) and may_pause and not is_terminal(sys.stdout):
+            # A script that gets exit 10 must find the calls alone on stdout.
+            printer.streams = False
+        if self._outputs:
+            stream = agent.stream_resume(self._outputs, schema=self._schema, **flags.options())
+        else:
+            entries = self._entries(session.contents(session.attachments, agent.model))
+            stream = agent.stream_from(entries, schema=self._schema, **flags.options())
+        outcome = runner.run(follow(stream, printer))
+        while isinstance(outcome, Paused) and flags.ask_tools:
+            if (typed := ask_at_the_terminal(outcome.calls)) is None:
+                break
+            outcome = runner.run(follow(agent.stream_resume(typed), printer))
+
+        path = None if flags.save_transcript is None else Path(flags.save_transcript).absolute()
+        if isinstance(outcome, Paused):
+            path = path or transcripts.temporary_path(flags.resume)
+        more = {}
+        if path:
+            session.save(agent, path)
+            more["transcript"] = well_formed(str(path))
+        if flags.code and isinstance(outcome, Completed):
+            more["language"], code = first_block(outcome.text)
+            outcome = replace(outcome, text=code)
+        printer.finish(outcome, **more)
+        runner.run(agent.model.persist(conversation=path is not None))
+        return CALLS_PENDING if isinstance(outcome, Paused) else 0

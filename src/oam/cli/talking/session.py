@@ -1,0 +1,126 @@
+"""A conversation on the command line: its files, tools and MCP servers, and then its model."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from oam.agent.agent import Agent
+from oam.agent.blocking import Stream
+from oam.agent.options import changed
+from oam.agent.policy import checked_choice
+from oam.attachments.attachment import Attachment, Content, content_of, read_attachment
+from oam.cli.console.printers import Printer
+from oam.cli.talking import transcripts
+from oam.cli.talking.private_state import PrivateState
+from oam.cli.talking.session_flags import SessionFlags
+from oam.core.events import Completed, Event, Paused
+from oam.core.images import check_count
+from oam.core.transcript import Prompt
+from oam.core.turn import Options
+from oam.models.choice import open_model
+from oam.models.model import Model
+from oam.models.retrying import Retrying
+from oam.models.scripted import SCRIPTED
+from oam.tools.mcp.toolset import McpTools
+from oam.tools.tool import checked_set, set_warnings
+from oam.wire.conversation import Conversation
+
+
+class Session:
+    """Input is checked before `open`, since the model may take minutes to download."""
+
+    def __init__(self, flags: SessionFlags, printer: Printer) -> None:
+        self._flags = flags
+        self._printer = printer
+        self.conversation, self._state = Conversation(), PrivateState()
+        if flags.resume is not None:
+            self.conversation, self._state = transcripts.load(flags.resume)
+        self._disarmed = transcripts.disarmed(self.conversation)
+        own = tuple(t for t in self.conversation.tools if t.name not in self._state.mcp_tools)
+        tools = flags.read_tools(own)
+        self.conversation = self.conversation.reconfigured(
+            flags.instructions, own if tools is None and self._state.mcp_tools else tools
+        )
+        check_count(len(flags.image))
+        self.attachments = [*map(read_attachment, flags.file)]
+        self.attachments += [read_attachment(path, is_image=True) for path in flags.image]
+        if flags.save_transcript is not None:
+            transcripts.check_writable(flags.save_transcript)
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        """With the MCP servers running, and their tools in the conversation."""
+        flags, printer = self._flags, self._printer
+        own = self.conversation.tools
+        with McpTools(
+            *flags.mcp or self._state.mcp,
+            token=flags.mcp_token,
+            timeout_seconds=flags.mcp_timeout,
+            taken=[tool.name for tool in own if tool not in self._disarmed],
+        ) as mcp:
+            names = tuple(tool.name for tool in mcp)
+            self._state = replace(self._state, mcp=mcp.servers, mcp_tools=names)
+            if names:
+                tools = checked_set([*(tool for tool in own if tool.name not in names), *mcp])
+                self.conversation = self.conversation.reconfigured(None, tools)
+            printer.connected(mcp)
+            tools = self.conversation.tools
+            if external := [tool.name for tool in self._disarmed if tool in tools]:
+                printer.notice(
+                    f"{flags.resume} was not saved here, or has been changed, so its command tools"
+                    f" are external until --tools or --mcp names them: {', '.join(external)}"
+                )
+            printer.warn(set_warnings(tools))
+            checked_choice(changed(Options(), flags.options()).tool_choice, tools)
+            yield
+
+    @property
+    def model_name(self) -> str | None:
+        return self._flags.model or os.environ.get("OAM_MODEL") or self._state.model
+
+    @property
+    def context_size(self) -> int | None:
+        return self._flags.context_size or self._state.context_size
+
+    def open(self) -> Agent:
+        flags, name = self._flags, self.model_name
+        model = open_model(name, context_size=self.context_size, permissive=flags.permissive)
+        if flags.verbose and model.info.tool_format:
+            self._printer.say(f"Model: {model.info.name}. {model.info.description}")
+        self._state = replace(self._state, context_size=self.context_size)
+        if name and model.info.name != SCRIPTED:
+            is_local = model.info.controls_decoding  # its own name does not depend on the folder
+            self._state = replace(self._state, model=model.info.name if is_local else name)
+        prompts = [entry for entry in self.conversation.history if isinstance(entry, Prompt)]
+        unseen = sum(prompt.unreadable_images for prompt in prompts)
+        if not model.info.sees_images:
+            unseen += sum(len(prompt.images) for prompt in prompts)
+        if unseen:
+            self._printer.notice(f"the model cannot see the {unseen} image(s) in the conversation")
+        model = Retrying(model, flags.retries) if flags.retries else model
+        return Agent(model=model, history=self.conversation)
+
+    def contents(
+        self, attachments: Sequence[Attachment], model: Model, *, must_fit: bool = True
+    ) -> list[Content]:
+        sees, window = model.info.sees_images, model.info.context_size if must_fit else None
+        contents = [content_of(a, sees_images=sees, window=window) for a in attachments]
+        for notice in (notice for content in contents for notice in content.notices):
+            self._printer.notice(notice)
+        return contents
+
+    def save(self, agent: Agent, path: Path) -> None:
+        transcripts.save(agent.conversation, path, agent.model.info, self._state)
+
+
+async def follow(stream: Stream[Event], printer: Printer) -> Completed[Any] | Paused:
+    async with stream:
+        async for event in stream:
+            if isinstance(event, Completed | Paused):
+                return event
+            printer.progress(event)
+    raise AssertionError("a turn ends with its outcome")

@@ -1,0 +1,1 @@
+"""What a local model may write: grammars, branches and the logit bias."""

@@ -1,0 +1,107 @@
+"""The forms that a step's output may take. They run side by side until the model picks one."""
+
+import logging
+from collections.abc import Sequence
+
+from oam.decoding import grammar
+from oam.decoding.lark import Rules, objection
+from oam.engine.request import Branch
+from oam.engine.vocabulary import Vocabulary
+from oam.families.format import Format
+from oam.families.known import BARE_JSON
+from oam.families.step import Step
+from oam.families.syntax import CallSyntax
+from oam.tools.tool import Tool
+
+logger = logging.getLogger("oam")
+
+CALLS, ANSWER, PROSE, DECLINED = "calls", "answer", "prose", "declined"
+
+
+class Branches:
+    def __init__(self, format_: Format, vocabulary: Vocabulary) -> None:
+        self._format = format_
+        self._vocabulary = vocabulary
+        self._own = (format_.syntax, *format_.family.other_syntaxes)
+        self._answer_opens = Rules(vocabulary).markup(format_.answer_opens)
+        first = next(vocabulary.split(format_.syntax.opens))
+        self.call_token = first if isinstance(first, int) else None
+        """The special token that opens a call, if there is one. It may also follow prose."""
+        self.openers: list[int] = []
+        """The tokens that the model's usual call can begin with."""
+        if isinstance(first, int):
+            self.openers = [first]
+        else:
+            self.openers = sorted(
+                {vocabulary.encode_text(text)[0] for text in self._spaced([first])}
+            )
+
+    def at_the_start(self, step: Step) -> list[Branch]:
+        if step.mode == "disallowed":  # the prompt holds what an answer opens with
+            if step.schema:
+                return [Branch(ANSWER, grammar.answer_grammar(step.schema.shape))]
+            prose = grammar.prose_grammar(not_starting=self._spaced(self._format.thought_opens))
+            return [Branch(PROSE, prose, is_json=False)]
+        tools = [*map(_decodable, step.enabled)]
+        if step.mode == "required" and not step.may_decline:
+            return [self._calls(tools, self._own, step)]
+        if step.schema and not step.may_decline:
+            answer = Branch(ANSWER, grammar.answer_grammar(step.schema.shape, self._answer_opens))
+            return [self._calls(tools, self._own, step), answer]
+        usual = self._calls(tools, self._own[:1], step)
+        unusual = self._calls(tools, self._format.syntaxes[1:], step)
+        taken = [*self._format.thought_opens, *self.call_starts(step), *_bare_starts(step.enabled)]
+        prose = grammar.prose_grammar(
+            opens=self._answer_opens, not_starting=self._spaced(taken), last_token=self.call_token
+        )
+        if step.may_decline:  # starting to talk says that no tool is needed
+            return [usual, unusual, Branch(DECLINED, prose, is_json=False, ends_when_chosen=True)]
+        return [usual, unusual, Branch(PROSE, prose, is_json=False)]
+
+    def call_starts(self, step: Step) -> list[str]:
+        """Texts by which prose turns into a call. Where `call_token` does that, there is none."""
+        syntax = self._format.syntax
+        if not step.tools:
+            return []
+        bare = _bare_starts(step.tools) if step.mode == "disallowed" else []
+        if self.call_token is not None:
+            return bare
+        if syntax.marker:
+            return [syntax.marker, *bare]
+        name_end = syntax.arguments.write({})[:1]
+        return [syntax.opens + tool.name + name_end for tool in step.tools] + bare
+
+    def once_a_call_has_begun(self, step: Step) -> Branch:
+        return self._calls([*map(_decodable, step.enabled)], self._own[:1], step)
+
+    def in_place_of_a_call(self, step: Step, begun: str) -> Branch:
+        """Barred from its marker alone, a model that wants to call writes something like it."""
+        prose = grammar.prose_grammar(
+            not_starting=[begun[0], *self._format.thought_opens], not_holding=self.call_starts(step)
+        )
+        return Branch(PROSE, prose, is_json=False)
+
+    def _spaced(self, starts: Sequence[str]) -> list[str]:
+        """With the space that SentencePiece may put first."""
+        if self._vocabulary.adds_space:
+            return [*starts, *(" " + start for start in starts)]
+        return list(starts)
+
+    def _calls(self, tools: Sequence[Tool], syntaxes: Sequence[CallSyntax], step: Step) -> Branch:
+        return Branch(
+            CALLS, grammar.calls_grammar(tools, syntaxes, step.max_calls, self._vocabulary)
+        )
+
+
+def _bare_starts(tools: Sequence[Tool]) -> list[str]:
+    openings = dict.fromkeys(syntax.opens for syntax in BARE_JSON)
+    return [f'{opens}{tool.name}"' for opens in openings for tool in tools]
+
+
+def _decodable(tool: Tool) -> Tool:
+    """One schema that the decoder cannot compile must not take the other tools down with it."""
+    problem = objection(grammar.answer_grammar(tool.parameters.shape))
+    if not problem:
+        return tool
+    logger.warning("%s: its arguments are only checked afterwards: %s", tool.name, problem)
+    return Tool(tool.name, tool.description, {"additionalProperties": True})

@@ -1,0 +1,96 @@
+"""The logit bias on a step's first token, which decides between a call and words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from oam.core.transcript import Answer, Calls, current_turn, results_so_far, rounds_so_far
+from oam.engine.request import LogitBias
+from oam.engine.runner import Logits
+from oam.engine.sampler import log_probabilities
+from oam.families.step import Step
+
+Situation = Literal["first", "afterResults", "afterSuggestion", "afterObjection"]
+
+FLOOR = -30.0
+"""Log-probabilities below this are mostly the quantization's noise."""
+_CUES = 5
+_DEFAULT_NATS: dict[Situation, float] = {"afterSuggestion": 6}
+"""After what reads like an error, a model would rather apologize than take up a suggestion."""
+_EXPLICIT_NATS = 3
+"""Under `explicit`, a lookup too many is better than an invented answer."""
+_SHARPNESS = 2
+"""A readout's log-odds, in nats of margin: a sampled first token should seldom overrule it."""
+
+
+class Readout(Struct, frozen=True, rename="camel"):
+    """The log-odds that a call is right, as a linear function of the first token's logits.
+
+    The call marker's own logit hardly tells a fitting tool from one on the same topic. Which words
+    the model would otherwise begin with says much more.
+    """
+
+    tokens: list[Annotated[int, Meta(ge=0)]]
+    token_weights: list[float]
+    cue_weights: Annotated[list[float], Meta(min_length=_CUES, max_length=_CUES)]
+
+    def __post_init__(self) -> None:
+        if len(self.tokens) != len(self.token_weights):
+            raise ValueError("each token needs one weight")
+
+    def log_odds(self, logprobs: Logits, cues: Sequence[float]) -> float:
+        return float(logprobs[self.tokens] @ self.token_weights + np.dot(cues, self.cue_weights))
+
+
+class CallBias(Struct, frozen=True, omit_defaults=True):
+    nats: float = 0
+    """Added to the logit of the token that opens a call."""
+    readout: Readout | None = None
+    """Takes the place of `nats` where the other choice is prose."""
+
+
+def situation_of(step: Step) -> Situation:
+    if step.objection:
+        return "afterSuggestion" if step.objection == "suggestsCall" else "afterObjection"
+    return "afterResults" if results_so_far(step.entries) else "first"
+
+
+def floored_logprobs(logits: Logits) -> Logits:
+    return np.asarray(np.maximum(log_probabilities(logits), FLOOR), np.float32)
+
+
+def cues(step: Step) -> list[float]:
+    """What the logits do not show: the kind of conversation so far. The first is always 1."""
+    earlier = step.entries[: len(step.entries) - len(current_turn(step.entries))]
+    return [
+        1.0,
+        float(any(isinstance(entry, Answer) for entry in earlier)),
+        float(any(isinstance(entry, Calls) for entry in earlier)),
+        float(bool(step.instructions)),
+        float(len(rounds_so_far(step.entries)) > 1),
+    ]
+
+
+def first_token_bias(
+    step: Step, biases: Mapping[Situation, CallBias], openers: list[int]
+) -> LogitBias | None:
+    """None where the step leaves no choice. `openers` are the tokens that begin a call."""
+    if step.mode != "allowed" and not step.may_decline:
+        return None
+    situation = situation_of(step)
+    bias = biases.get(situation) or CallBias(_DEFAULT_NATS.get(situation, 0))
+    explicit = _EXPLICIT_NATS if step.may_decline else 0
+    readout = bias.readout if step.may_decline or not step.schema else None
+
+    def apply(logits: Logits) -> None:
+        if readout is None:
+            logits[openers] += bias.nats + explicit
+            return
+        margin = _SHARPNESS * readout.log_odds(floored_logprobs(logits), cues(step))
+        likeliest = max(openers, key=lambda token: logits[token])
+        logits[openers] = -np.inf
+        logits[likeliest] = logits.max() + margin + explicit
+
+    return apply

@@ -1,0 +1,44 @@
+"""The input of one inference."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from oam.core.events import ToolCallingMode
+from oam.core.sampling import Sampling
+from oam.core.transcript import Entry
+from oam.schema.schema import Schema
+from oam.tools.tool import Tool, name_only
+
+ObjectionKind = Literal["suggestsCall", "other"]
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    instructions: str = ""
+    entries: Sequence[Entry]
+    tools: Sequence[Tool] = ()
+    """The turn's tools. They stay the same through a turn, and so does a cached prompt."""
+    by_name: frozenset[str] = frozenset()
+    """Those for which the window has room for no more than the name."""
+    enabled: Sequence[Tool] = ()
+    """Those that this step may call."""
+    mode: ToolCallingMode = "disallowed"
+    may_decline: bool = False
+    """With `required`: calling `respond_directly` will do."""
+    max_calls: int = 1
+    schema: Schema[Any] | None = None
+    """Binds the answer, not the calls."""
+    rejection: str | None = None
+    """Why the previous attempt's answer was not accepted."""
+    objection: ObjectionKind | None = None
+    """The kind of a guard's objection, if the entries end with one."""
+    is_aside: bool = False
+    """A guard's question, and no part of the conversation. Only its last prompt ever varies."""
+    sampling: Sampling = Sampling()
+    max_tokens: int | None = None
+    top_logprobs: int | None = None
+
+    def shown(self, tools: Sequence[Tool]) -> list[Tool]:
+        """As the prompt presents them."""
+        return [name_only(tool.name) if tool.name in self.by_name else tool for tool in tools]

@@ -1,1 +1,0 @@
-"""What differs between model families: the prompt, the grammar and the call syntax."""

@@ -1,0 +1,88 @@
+"""What the engine is asked for a step: its branches, its sampling and its logit bias."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from oam.core.sampling import GREEDY, Sampling
+from oam.decoding.branches import Branches
+from oam.decoding.call_bias import CallBias, Situation, first_token_bias
+from oam.engine.request import Request
+from oam.engine.vocabulary import Vocabulary
+from oam.families.format import Format
+from oam.families.step import Step
+from oam.models.local.input import Input
+from oam.models.local.output import OutputReader
+
+_RETRY_SAMPLING = Sampling(temperature=0.7, top_p=0.95)
+
+
+class RequestWriter:
+    def __init__(
+        self,
+        format_: Format,
+        vocabulary: Vocabulary,
+        biases: Mapping[Situation, CallBias],
+        window: int,
+    ) -> None:
+        self._format = format_
+        self._vocabulary = vocabulary
+        self._biases = biases
+        self._window = window
+        self._branches = Branches(format_, vocabulary)
+        self.call_openers = self._branches.openers
+
+    def first(self, step: Step, prompt: Input) -> Request:
+        room = self._window - prompt.size
+        json_sampling, prose_sampling = self._samplings(step)
+        return Request(
+            prompt=prompt.tokens,
+            branches=self._branches.at_the_start(step),
+            max_tokens=min(step.max_tokens or room, room),
+            json_sampling=json_sampling,
+            prose_sampling=prose_sampling,
+            first_token_bias=first_token_bias(step, self._biases, self.call_openers),
+            top_logprobs=step.top_logprobs,
+            tiles=prompt.tiles,
+        )
+
+    def reader(self, step: Step, first: Request) -> OutputReader:
+        may_call = step.mode != "disallowed"
+        return OutputReader(
+            self._vocabulary,
+            input_tokens=len(first.prompt),
+            opens=self._format.answer_opens if may_call else "",
+            call_token=self._branches.call_token if may_call else None,
+            call_starts=self._branches.call_starts(step),
+        )
+
+    def after_prose(self, step: Step, first: Request, output: OutputReader) -> Request:
+        """The model has begun a call in its prose. It goes on with that, or else in words."""
+        spoken = self._vocabulary.encode_text(output.written)
+        request = replace(
+            first,
+            prompt=[*first.prompt, *spoken],
+            max_tokens=max(0, first.max_tokens - max(len(spoken), output.usage.output_tokens)),
+            first_token_bias=None,
+        )
+        if step.mode == "disallowed":
+            words = self._branches.in_place_of_a_call(step, output.call_start)
+            return replace(request, branches=[words])
+        return replace(request, branches=[self._branches.once_a_call_has_begun(step)])
+
+    def _samplings(self, step: Step) -> tuple[Sampling, Sampling]:
+        """For JSON, and for prose."""
+        given, usual = step.sampling, self._format.family.prose_sampling
+        if not given.is_set:
+            # Greedy decoding would only write a refused answer again.
+            for_json = _RETRY_SAMPLING if step.rejection else GREEDY
+            return _with(given, for_json), _with(given, usual)
+        if given.temperature is None:
+            given = replace(given, temperature=usual.temperature)
+        return given, given
+
+
+def _with(given: Sampling, defaults: Sampling) -> Sampling:
+    return replace(
+        given, temperature=defaults.temperature, top_p=defaults.top_p, top_k=defaults.top_k
+    )
