@@ -15,7 +15,7 @@ def bfcl(path, *, held_out):
 
 def wide_bfcl(path, *, held_out):
     cases = load_cases(path)
-    return cases[:120] if held_out else cases[120:]
+    return cases[:120] if held_out else cases[120:180]
 
 
 def turns(*, held_out):

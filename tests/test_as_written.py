@@ -136,7 +136,7 @@ def test_a_call_may_follow_a_sentence(words):
 def test_a_call_that_never_ends_fails_as_cut_off():
     with (
         model_that_writes(tagged(("store", {"text": "0" * 1500}))) as model,
-        pytest.raises(OamError, match="a tool call was cut off .* would never have ended"),
+        pytest.raises(OamError, match=r"a tool call was cut off .* would never have ended"),
     ):
         Agent(tools=[STORE], model=model).respond_sync("Some zeros")
 

@@ -1,4 +1,4 @@
-"""The guards on what a model proposes, on the scripted model, which also answers their questions."""
+"""The guards on what a model proposes, on a script that also answers their questions."""
 
 import json
 

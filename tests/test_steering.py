@@ -176,6 +176,15 @@ def test_a_profiles_bias_decides_between_a_call_and_words(favours_calls, by_read
     assert isinstance(outcome, Paused) == favours_calls
 
 
+def test_a_model_that_is_pushed_to_words_does_not_slip_into_bare_json():
+    profile = Profile(biases={"first": CallBias(-30)})
+    with model_that_writes(TAGGED, '{"name": "other"}', "No.", profile=profile) as model:
+        assert Agent(tools=[GATE], model=model).respond_sync("Go", temperature=0).text == "No."
+    with model_that_writes('{"name": "Ada"}', TAGGED, profile=profile) as model:
+        outcome = Agent(tools=[GATE], model=model).respond_sync("Go", temperature=0)
+    assert outcome.text == '{"name": "Ada"}'
+
+
 def test_tools_past_the_window_are_shown_by_name_and_stay_callable():
     padding = "Looks a record up in one of the many registers of the town. " * 2
     key = {"properties": {"key": {"type": "string"}}}

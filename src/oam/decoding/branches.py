@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from oam.decoding import grammar
+from oam.decoding.call_bias import Openers
 from oam.decoding.lark import Rules, objection
 from oam.engine.request import Branch
 from oam.engine.vocabulary import Vocabulary
@@ -27,14 +28,8 @@ class Branches:
         first = next(vocabulary.split(format_.syntax.opens))
         self.call_token = first if isinstance(first, int) else None
         """The special token that opens a call, if there is one. It may also follow prose."""
-        self.openers: list[int] = []
-        """The tokens that the model's usual call can begin with."""
-        if isinstance(first, int):
-            self.openers = [first]
-        else:
-            self.openers = sorted(
-                {vocabulary.encode_text(text)[0] for text in self._spaced([first])}
-            )
+        usual = [first] if isinstance(first, int) else self._first_tokens(first)
+        self.openers = Openers(usual, bare=self._first_tokens("{", BARE_JSON[0].opens))
 
     def at_the_start(self, step: Step) -> list[Branch]:
         if step.mode == "disallowed":  # the prompt holds what an answer opens with
@@ -80,6 +75,9 @@ class Branches:
             not_starting=[begun[0], *self._format.thought_opens], not_holding=self.call_starts(step)
         )
         return Branch(PROSE, prose, is_json=False)
+
+    def _first_tokens(self, *texts: str) -> list[int]:
+        return sorted({self._vocabulary.encode_text(start)[0] for start in self._spaced(texts)})
 
     def _spaced(self, starts: Sequence[str]) -> list[str]:
         """With the space that SentencePiece may put first."""

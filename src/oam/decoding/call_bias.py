@@ -1,7 +1,7 @@
 """The logit bias on a step's first token, which decides between a call and words."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -17,12 +17,20 @@ Situation = Literal["first", "afterResults", "afterSuggestion", "afterObjection"
 FLOOR = -30.0
 """Log-probabilities below this are mostly the quantization's noise."""
 _CUES = 5
-_DEFAULT_NATS: dict[Situation, float] = {"afterSuggestion": 6}
+_DEFAULT_NATS: dict[Situation, float] = {"afterSuggestion": 10}
 """After what reads like an error, a model would rather apologize than take up a suggestion."""
 _EXPLICIT_NATS = 3
 """Under `explicit`, a lookup too many is better than an invented answer."""
 _SHARPNESS = 2
 """A readout's log-odds, in nats of margin: a sampled first token should seldom overrule it."""
+
+
+class Openers(NamedTuple):
+    """The tokens that a call can begin with."""
+
+    usual: list[int]
+    bare: list[int]
+    """Those of a call without its markers."""
 
 
 class Readout(Struct, frozen=True, rename="camel"):
@@ -74,23 +82,28 @@ def cues(step: Step) -> list[float]:
 
 
 def first_token_bias(
-    step: Step, biases: Mapping[Situation, CallBias], openers: list[int]
+    step: Step, biases: Mapping[Situation, CallBias], openers: Openers
 ) -> LogitBias | None:
-    """None where the step leaves no choice. `openers` are the tokens that begin a call."""
+    """None where the step leaves no choice."""
     if step.mode != "allowed" and not step.may_decline:
         return None
     situation = situation_of(step)
     bias = biases.get(situation) or CallBias(_DEFAULT_NATS.get(situation, 0))
     explicit = _EXPLICIT_NATS if step.may_decline else 0
-    readout = bias.readout if step.may_decline or not step.schema else None
+    chooses_against_prose = step.may_decline or not step.schema
+    readout = bias.readout if chooses_against_prose else None
 
     def apply(logits: Logits) -> None:
+        likeliest = max(openers.usual, key=lambda token: logits[token])
+        wanted_to_call = logits[likeliest] == logits.max()
         if readout is None:
-            logits[openers] += bias.nats + explicit
-            return
-        margin = _SHARPNESS * readout.log_odds(floored_logprobs(logits), cues(step))
-        likeliest = max(openers, key=lambda token: logits[token])
-        logits[openers] = -np.inf
-        logits[likeliest] = logits.max() + margin + explicit
+            logits[openers.usual] += bias.nats + explicit
+        else:
+            margin = _SHARPNESS * readout.log_odds(floored_logprobs(logits), cues(step))
+            logits[openers.usual] = -np.inf
+            logits[likeliest] = logits.max() + margin + explicit
+        is_overruled = wanted_to_call and logits[likeliest] < logits.max()
+        if is_overruled and chooses_against_prose:  # it would write the same call as bare JSON
+            logits[openers.bare] = -np.inf
 
     return apply

@@ -19,7 +19,7 @@ from oam.evaluation.decisions import Decision
 from oam.models.local.model import LocalModel
 
 _READOUT_TOKENS = 512
-_PENALTY = 100.0
+_PENALTY = 30.0
 _SCALE_OF_THE_FEW = 10.0
 """The cues and the call's own token are few and telling, so they are penalized less."""
 _NEWTON_STEPS = 12
@@ -27,6 +27,8 @@ _FOLDS = 10
 _FEWEST_OF_A_KIND = 8
 _FEWEST_FOR_A_READOUT = 40
 """Of calls, and of answers. With fewer, a readout would learn the cases and not the model."""
+_READOUT_MUST_MEND = 0.25
+"""Of a constant's mistakes. A readout that overrules the model for less does more harm than good."""
 _CANDIDATE_NATS = np.arange(-12, 12.5, 0.5)
 
 Flags = NDArray[np.bool_]
@@ -98,7 +100,7 @@ def _fit(samples: Sequence[Sample]) -> Fit:
         best = best._replace(bias=CallBias(float(nats)), right_with=right(margins + nats > 0))
     if rarer_kind >= _FEWEST_FOR_A_READOUT and len({sample.kit for sample in samples}) > 1:
         by_readout = right(cross_validated(samples) > 0)
-        if by_readout > best.right_with:
+        if by_readout - best.right_with > _READOUT_MUST_MEND * (len(samples) - best.right_with):
             bias = CallBias(best.bias.nats, _readout(samples))
             best = best._replace(bias=bias, right_with=by_readout)
     return best

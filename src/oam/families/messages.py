@@ -9,7 +9,11 @@ from oam.core.transcript import Answer, Calls, Entry, Output, Prompt
 from oam.core.words import paragraphs
 from oam.engine.vocabulary import IMAGE, Vocabulary
 from oam.families.format import Format
+from oam.families.plain import with_requests
+from oam.families.step import Step
 from oam.families.template import calls_message, message, result_message
+
+_AFTER_RESULTS_WITH_SCHEMA = "Using the information above, answer with the JSON that I asked for."
 
 
 class MessageWriter:
@@ -20,18 +24,19 @@ class MessageWriter:
         self._shield = vocabulary.shield_within
         self._shows_images = shows_images
 
-    def conversation(self, system: str, entries: Sequence[Entry]) -> list[JSONObject]:
+    def conversation(self, system: str, step: Step) -> list[JSONObject]:
         """`system` is shielded already."""
-        messages = [*self._messages(entries)]
+        messages = [*self._messages(step)]
         if system:
             role = "system" if self._format.has_system_role else "user"
             messages.insert(0, message(role, system))
         return self._taking_turns(messages)
 
-    def _messages(self, entries: Sequence[Entry]) -> Iterator[JSONObject]:
+    def _messages(self, step: Step) -> Iterator[JSONObject]:
         # Ids go by position: some templates insist on nine characters, and a prompt that is sent
         # again with other ids stays cached.
         ids = (f"call{number:05}" for number in count(1))
+        entries = with_requests(step)
         for index, entry in enumerate(entries):
             match entry:
                 case Prompt(text=text, images=images):
@@ -45,6 +50,19 @@ class MessageWriter:
                         for c in calls
                     }
                     yield from self._round(shown, _results_at(entries, index + 1))
+                case Output():
+                    following = entries[index + 1] if index + 1 < len(entries) else None
+                    if text := self._after_result(step, following):
+                        yield message("user", text)
+
+    def _after_result(self, step: Step, following: Entry | None) -> str:
+        """What the user's turn ends with, in a family that must be told to use its results."""
+        wording = self._format.family.after_results
+        if not wording or isinstance(following, Output | Prompt):
+            return ""
+        if following is None and step.objection:
+            return ""
+        return _AFTER_RESULTS_WITH_SCHEMA if following is None and step.schema else wording
 
     def _round(self, calls: dict[str, ToolCall], results: list[Output]) -> Iterator[JSONObject]:
         """`calls` are as they are shown, by their real ids."""
@@ -61,8 +79,6 @@ class MessageWriter:
             for result in results:
                 if result.call_id in group:
                     yield self._result(group[result.call_id], self._shield(result.text))
-        if results and format_.family.after_results:
-            yield message("user", format_.family.after_results)
 
     def _result(self, call: ToolCall, text: str) -> JSONObject:
         if self._format.renders_results:

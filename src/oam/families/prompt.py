@@ -13,7 +13,6 @@ from oam.engine.vocabulary import Vocabulary
 from oam.families.family import HOW_TO_CALL
 from oam.families.format import STAND_IN, Format
 from oam.families.messages import MessageWriter
-from oam.families.plain import with_requests
 from oam.families.signatures import signatures
 from oam.families.step import Step
 from oam.families.syntax import CALL_ID
@@ -52,12 +51,12 @@ class PromptWriter:
         return text + format_.answer_opens if step.mode == "disallowed" else text
 
     def _rendered(self, step: Step, system: str, tools: Sequence[JSONObject]) -> str:
-        template, entries = self._format.template, with_requests(step)
-        if text := template.try_render(self._messages.conversation(system, entries), tools):
+        template = self._format.template
+        if text := template.try_render(self._messages.conversation(system, step), tools):
             return text
         # A template may refuse an order of roles, such as a prompt straight after a result.
         try:
-            return template.render(self._plain_messages.conversation(system, entries), tools)
+            return template.render(self._plain_messages.conversation(system, step), tools)
         except TemplateFailed as error:
             problem = f"the model's chat template refused the conversation: {error}"
             raise OamError("invalid_request", self._vocabulary.shield(problem)) from None

@@ -13,4 +13,4 @@ _MOST_ASKED_ABOUT = 8
 async def lookups(step: Step, candidates: Sequence[Tool], questions: Questions) -> list[Tool]:
     """Those that the request speaks of most come first."""
     likeliest = [tool for tool in by_relevance(step) if tool in candidates][:_MOST_ASKED_ABOUT]
-    return [tool for tool in likeliest if not await questions.changes_something(tool)]
+    return [tool for tool in likeliest if await questions.only_reads(tool)]

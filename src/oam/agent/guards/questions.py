@@ -86,8 +86,11 @@ class Questions:
         self._spend = spend
 
     async def changes_something(self, tool: Tool) -> bool:
-        described = f"{tool.name}: {tool.description[:_DESCRIPTION_CHARS]}".removesuffix(": ")
-        return _begins(await self._ask(_READS_OR_CHANGES, described), "Changes")
+        return _begins(await self._kind_of(tool), "Changes")
+
+    async def only_reads(self, tool: Tool) -> bool:
+        """Where the model does not say, this is as false as `changes_something`."""
+        return _begins(await self._kind_of(tool), "Reads")
 
     async def has_condition(self, request: str) -> bool:
         return _begins(await self._ask(_CONDITION, f"Message: {request}"), "if")
@@ -101,6 +104,10 @@ class Questions:
             if verdict.strip(" .\n") == word:
                 return Finding(is_met, thought.strip())
         return None
+
+    async def _kind_of(self, tool: Tool) -> str:
+        described = f"{tool.name}: {tool.description[:_DESCRIPTION_CHARS]}".removesuffix(": ")
+        return await self._ask(_READS_OR_CHANGES, described)
 
     async def _ask(self, question: _Question, text: str) -> str:
         if len(text) > _QUOTED_CHARS:

@@ -103,7 +103,7 @@ class LocalModel:
         request = replace(request, max_tokens=1, first_token_bias=seen.append)
         async for _ in self._engine.generate(request):
             pass
-        return seen[0], self._requests.call_openers
+        return seen[0], self._requests.call_openers.usual
 
     async def persist(self, *, conversation: bool) -> None:
         if self._last:
