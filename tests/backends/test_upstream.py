@@ -196,6 +196,8 @@ def test_a_server_that_ignores_everything_is_an_error_not_auto(upstream, choice)
 )
 def test_dropped_tools_are_noticed_under_auto(upstream, pretence):
     def answer(body):
+        if "response_format" in body and "creak" in json.dumps(body):
+            return saying('{"tool": "respond_directly"}')
         return by_schema(body, pretence if "tools" in body else saying("It is open."))
 
     server = upstream(answer)

@@ -85,12 +85,9 @@ def test_json_streams_and_matches_the_plain_reply(real):
     ]
     assert len([*filter(None, deltas)]) > 1
     assert "".join(deltas) == choice_of(real.chat(**body))["message"]["content"]
-    assert isinstance(
-        json.loads(
-            choice_of(real.chat(response_format={"type": "json_object"}))["message"]["content"]
-        ),
-        dict,
-    )
+    question = [{"role": "user", "content": 'Repeat this: {"city": "Oslo"}'}]
+    reply = real.chat(question, response_format={"type": "json_object"}, max_tokens=200)
+    assert isinstance(json.loads(choice_of(reply)["message"]["content"]), dict)
 
 
 def test_logprobs_cover_the_text_also_where_the_grammar_forces_it(real):

@@ -57,6 +57,8 @@ async def trimmed(
         return replace(step, entries=[*chain(*kept), *turn])
 
     async def fit(kept: Sequence[Group], limit: int = budget) -> bool:
+        if policy.strategy is None:  # only a strategy binds a model that has no real window
+            return await model.fits(showing(kept), limit)
         return await model.count_tokens(showing(kept)) <= limit
 
     async def newest(most: int, limit: int = budget) -> list[Group]:

@@ -28,7 +28,7 @@ _FEWEST_OF_A_KIND = 8
 _FEWEST_FOR_A_READOUT = 40
 """Of calls, and of answers. With fewer, a readout would learn the cases and not the model."""
 _READOUT_MUST_MEND = 0.25
-"""Of a constant's mistakes. A readout that overrules the model for less does more harm than good."""
+"""Of a constant's mistakes. One that overrules the model for less does more harm than good."""
 _CANDIDATE_NATS = np.arange(-12, 12.5, 0.5)
 
 Flags = NDArray[np.bool_]

@@ -28,6 +28,8 @@ class Family(Struct, frozen=True, kw_only=True):
     """A user's message, for a template that renders no results."""
     after_results: str = ""
     """A user's message after each round's results."""
+    after_results_nats: float = 0
+    """The logit bias on another call after results, for a member without a profile."""
     empty_thought: str = ""
     """Follows the generation prompt, for a template that cannot turn thinking off."""
     prose_sampling: Sampling = Sampling(temperature=0.6, top_p=0.9)

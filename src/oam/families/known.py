@@ -52,6 +52,7 @@ SMOLLM2 = Family(
     listing="Functions:\n<tools>\n{tools}\n</tools>",
     result="<tool_response>{text}</tool_response>",
     after_results="Using the information above, answer my request in words.",
+    after_results_nats=-3,
     prose_sampling=Sampling(temperature=0.2, top_p=0.9),
 )
 

@@ -58,7 +58,7 @@ def find_profile(weights_digest: str, format_: Format, vocabulary_size: int) -> 
         profile = _read(shipped, vocabulary_size)
         if profile.prompt == prompt:
             return FoundProfile(profile, "shipped")
-    return FoundProfile(Profile(), "none")
+    return FoundProfile(_unmeasured(format_), "none")
 
 
 def profile_path(weights_digest: str, folder: Path | None = None) -> Path:
@@ -80,6 +80,14 @@ def prompt_digest(format_: Format) -> str:
     listed = signatures([Tool("sample", "A sample.", _SAMPLE_PARAMETERS)])
     parts = [family.name or format_.template.source, *wording, listed]
     return xxhash.xxh64_hexdigest(msgspec.json.encode(parts))
+
+
+def _unmeasured(format_: Format) -> Profile:
+    """A template that lists tools was trained on JSON; in our own wording, fewer tokens do."""
+    biases: dict[Situation, CallBias] = {}
+    if format_.family.after_results_nats:
+        biases["afterResults"] = CallBias(format_.family.after_results_nats)
+    return Profile(listing="json" if format_.lists_tools else "signatures", biases=biases)
 
 
 def _read(path: Path, vocabulary_size: int) -> Profile:
