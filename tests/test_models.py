@@ -88,7 +88,7 @@ def test_a_failing_hub_is_an_error_and_not_a_refusal(oam, hub):
 
 def test_a_gguf_is_chosen_by_its_quantization(oam, hub):
     names = ["m-Q4_K_M.gguf", "m-Q8_0.gguf", "m-IQ4_0.gguf", "m-BF16.gguf", "mmproj-F16.gguf"]
-    hub.repositories["acme/gguf"] = dict.fromkeys(names, noise_model("phi").read_bytes())
+    hub.repositories["acme/gguf"] = dict.fromkeys(names, noise_model("phi3").read_bytes())
     assert oam("models", "pull", "acme/gguf").stdout.endswith("/m-Q4_K_M.gguf\n")
     assert oam("models", "pull", "acme/gguf:q8_0").stdout.endswith("/m-Q8_0.gguf\n")
     run = oam("models", "pull", "acme/gguf:F16")
@@ -169,7 +169,7 @@ def test_a_bad_model_file_is_named(oam, fault):
     contents = {
         "empty": b"",
         "text": b"<html>Not found</html>",
-        "cut short": noise_model("phi").read_bytes()[:-9000],
+        "cut short": noise_model("phi3").read_bytes()[:-9000],
     }
     if fault in contents:
         oam.write("bad.gguf", contents[fault])

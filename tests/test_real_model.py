@@ -168,4 +168,7 @@ def test_available_says_which_model_answers(oam):
         "contextSize": 8192,
         "variant": SMOL,
         "supportedLanguages": ["en"],
+        "toolFormat": "SmolLM2: JSON after <tool_call>",
+        "profile": "none",
+        "guards": ["repeats"],
     }
