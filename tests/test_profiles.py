@@ -1,18 +1,21 @@
 """A model's profile: fitting one, and which one applies."""
 
+import asyncio
 import json
 
 import numpy as np
 import pytest
 from support.command import tool
 from support.downloads import SMOL, llama_cpp_file
-from support.fake_engine import SMOLLM2_TEMPLATE, vocabulary
+from support.fake_engine import SMOLLM2_TEMPLATE, model_that_writes, tagged, vocabulary
 
+from oam.engine.llama.metadata import read_header
 from oam.evaluation.cases import SHIPPED_CASES, load_cases
 from oam.evaluation.decisions import decisions
 from oam.evaluation.fitting import Sample, fits
+from oam.evaluation.tuning import Tuner
 from oam.families.format import learn_format
-from oam.models.local.profile import SHIPPED, find_profile
+from oam.models.local.profile import SHIPPED, find_profile, prompt_digest
 
 WEATHER = tool("get_weather", properties={"city": {"type": "string"}})
 
@@ -27,25 +30,37 @@ def case(text, *answers):
     return {"messages": [{"role": "user", "content": text}], "tools": [WEATHER], "answers": answers}
 
 
-def test_tuning_saves_a_profile_that_does_better_and_is_tied_to_its_prompt(oam):
-    cities = ["Oslo", "Lima", "Rome", "Paris", "Cairo", "Tokyo", "Berlin", "Madrid"]
-    cases = [case(f"Weather in {city}?", {"get_weather": {"city": [city]}}) for city in cities]
-    cases += [case(f"Hello number {number}!") for number in range(8)]
-    flags = oam.write("cases.jsonl", "\n".join(map(json.dumps, cases))), "--max-tokens", "30"
-    before = oam("eval", "--json", *flags).json["right"]
-    assert oam("available").json["profile"] == "none"
+def test_tuning_finds_a_profile_that_does_better_and_otherwise_none(oam):
+    cases = [case("Oslo?", {"get_weather": {"city": ["Oslo"]}})] * 9 + [case("Hello!")] * 8
+    loaded = load_cases(str(oam.write("cases.jsonl", "\n".join(map(json.dumps, cases)))))
+    with model_that_writes("Hi.", tagged(("get_weather", {"city": "Oslo"}))) as model:
 
-    assert "Saved " in oam("eval", "--tune", *flags).stdout
-    assert oam("eval", "--json", *flags).json["right"] > before
-    described = "Tool format: SmolLM2: JSON after <tool_call>. Profile: tuned."
+        def tuned():
+            tuner = Tuner(model, loaded, {"temperature": 0}, lambda items, _: items, print)
+            return asyncio.run(tuner.best_profile())
+
+        profile = tuned()
+        assert profile.biases["first"].nats >= 10  # by so much this model would rather talk
+        model.use(profile)
+        assert tuned() is None
+
+
+def test_tuning_runs_on_the_shipped_cases(oam):
+    run = oam("eval", "--tune", "--limit", "1", "--max-tokens", "10")
+    assert (run.exit_code, run.stdout.startswith("as it is: 0 of 1 right")) == (0, True)
+
+
+def test_a_tuned_profile_applies_only_under_its_prompt(oam, smol_path):
+    prompt = prompt_digest(learn_format(SMOLLM2_TEMPLATE, vocabulary()))
+    name = f"state/profiles/{read_header(smol_path).weights_digest}.json"
+    oam.write(name, {"prompt": prompt, "guards": ["conditions"]})
+    described = "JSON after <tool_call>. Profile: tuned. Its guards: conditions"
     assert described in oam("respond", "-v", "--max-tokens", "1", "Hi").stderr
 
-    (path,) = (oam.folder / "state/profiles").iterdir()
-    saved = oam.read(path)
-    oam.write(path, saved | {"prompt": "another"})
+    oam.write(name, {"prompt": "another"})
     stale = oam("available")
     assert (stale.json["profile"], "--tune" in stale.stderr) == ("none", True)
-    oam.write(path, saved | {"guards": ["unheard-of"]})
+    path = oam.write(name, {"prompt": prompt, "guards": ["unheard-of"]})
     assert f"{path}: $.guards[0]" in oam("respond", "Hi").stderr
 
 
