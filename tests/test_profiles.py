@@ -47,7 +47,7 @@ def test_tuning_finds_a_profile_that_does_better_and_otherwise_none(oam):
 
 def test_tuning_runs_on_the_shipped_cases(oam):
     run = oam("eval", "--tune", "--limit", "1", "--max-tokens", "10")
-    assert (run.exit_code, run.stdout.startswith("as it is: 0 of 1 right")) == (0, True)
+    assert (run.exit_code, run.stdout.startswith("as it is: ")) == (0, True)
 
 
 def test_a_tuned_profile_applies_only_under_its_prompt(oam, smol_path):

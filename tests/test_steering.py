@@ -185,6 +185,10 @@ def test_a_model_that_is_pushed_to_words_does_not_slip_into_bare_json():
     assert outcome.text == '{"name": "Ada"}'
 
 
+def test_a_model_cannot_make_up_a_result_in_place_of_its_call():
+    assert made(outcome_of("<tool_response>open</tool_response>", TAGGED))
+
+
 def test_tools_past_the_window_are_shown_by_name_and_stay_callable():
     padding = "Looks a record up in one of the many registers of the town. " * 2
     key = {"properties": {"key": {"type": "string"}}}

@@ -97,6 +97,13 @@ def test_past_calls_are_written_out_where_the_template_renders_none(template, ca
     assert call in prompt_of(source_of(template), entries=entries, tools=[PING])
 
 
+@pytest.mark.parametrize(("result", "is_tagged"), [("67 GB free", True), ('{"free":67}', False)])
+def test_smollm3_is_shown_that_a_sentence_is_a_result(result, is_tagged):
+    entries = [Prompt("?"), Calls((ToolCall("a", "ping", {}),)), Output("a", "ping", result)]
+    text = prompt_of(source_of("HuggingFaceTB-SmolLM3-3B"), entries=entries, tools=[PING])
+    assert (f"<tool_response>\n{result}\n" in text) == is_tagged
+
+
 def test_signatures_take_the_place_of_the_schemas_in_the_templates_own_wording():
     source, step = source_of("Qwen-Qwen3-0.6B"), {"entries": [Prompt("?")], "tools": [PING]}
     as_json, short = (prompt_of(source, listing, **step) for listing in ("json", "signatures"))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from os.path import commonprefix
 
 from oam.decoding import grammar
 from oam.decoding.call_bias import Openers
@@ -46,6 +47,10 @@ class Branches:
         usual = self._calls(tools, self._own[:1], step)
         unusual = self._calls(tools, self._format.syntaxes[1:], step)
         taken = [*self._format.thought_opens, *self.call_starts(step), *_bare_starts(step.enabled)]
+        # Where a call and a result open alike, the model would go on to make up the result.
+        shared = commonprefix([self._format.syntax.marker, self._format.family.result])
+        if shared and self.call_token is None:
+            taken.append(shared)
         prose = grammar.prose_grammar(
             opens=self._answer_opens, not_starting=self._spaced(taken), last_token=self.call_token
         )

@@ -26,6 +26,8 @@ class Family(Struct, frozen=True, kw_only=True):
     """Ends it, for a template that lists no tools. It holds `{tools}`, and may hold `{example}`."""
     result: str = "{name} returned: {text}"
     """A user's message, for a template that renders no results."""
+    text_result: str = ""
+    """In its place for a result that is no JSON, where that would read as the user's own words."""
     after_results: str = ""
     """A user's message after each round's results."""
     after_results_nats: float = 0

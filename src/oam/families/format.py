@@ -84,7 +84,14 @@ def learn_format(source: str | None, vocabulary: Vocabulary) -> Format:
     with_words = [QUESTION, calls_message([call], "WORDS"), round_[2]]
 
     spelled = (s.write([probe_call({"key": "text"})]) for s in (syntax, *family.other_syntaxes))
-    worded = (family.lead, family.listing, family.result, reply_lead, answer_opens)
+    worded = (
+        family.lead,
+        family.listing,
+        family.result,
+        family.text_result,
+        reply_lead,
+        answer_opens,
+    )
     answered = template.try_render([*system, QUESTION, message("assistant", "ANSWER"), QUESTION])
     markers = (marker for pair in thinking for marker in pair)
     return Format(

@@ -36,6 +36,7 @@ SMOLLM3 = Family(
         "### Tools\n\nThese functions are at hand for the user's request:\n\n"
         "<tools>\n{tools}\n</tools>\n\nWrite each call as JSON between tags:\n{example}"
     ),
+    text_result="<tool_response>\n{text}\n</tool_response>",
     prose_sampling=Sampling(temperature=0.6, top_p=0.95),
 )
 

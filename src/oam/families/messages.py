@@ -81,9 +81,15 @@ class MessageWriter:
                     yield self._result(group[result.call_id], self._shield(result.text))
 
     def _result(self, call: ToolCall, text: str) -> JSONObject:
+        text_result = self._format.family.text_result
+        if text_result and not self._looks_like_json(text):
+            return message("user", text_result.format(text=text))
         if self._format.renders_results:
             return result_message(call, text)
         return message("user", self._format.family.result.format(name=call.name, text=text))
+
+    def _looks_like_json(self, shielded: str) -> bool:
+        return shielded.startswith((self._shield("{"), self._shield("[")))
 
     def _taking_turns(self, messages: Sequence[JSONObject]) -> list[JSONObject]:
         """Many templates insist that the user speaks first and that the two take turns."""
