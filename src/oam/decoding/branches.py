@@ -48,7 +48,8 @@ class Branches:
         unusual = self._calls(tools, self._format.syntaxes[1:], step)
         taken = [*self._format.thought_opens, *self.call_starts(step), *_bare_starts(step.enabled)]
         # Where a call and a result open alike, the model would go on to make up the result.
-        shared = commonprefix([self._format.syntax.marker, self._format.family.result])
+        openings = [self._format.syntax.marker, self._format.family.result]
+        shared = commonprefix(openings)  # noqa: RUF071 (these are texts, not paths)
         if shared and self.call_token is None:
             taken.append(shared)
         prose = grammar.prose_grammar(
