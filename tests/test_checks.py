@@ -63,7 +63,7 @@ def test_convert_keeps_warnings_off_stdout_and_is_stable(oam):
 def test_validate_says_how_each_tool_runs(oam):
     script = oam.write("bin/lamp.sh", "#!/bin/sh\n")
     script.chmod(0o700)
-    inside = {"name": "door", "x-oam": {"comand": "true"}}
+    inside = {"name": "door", "x-oam": {"owner": "me"}}
     oam.write(
         "bin/tools.json", {"tools": [tool("light_lamp", ["./lamp.sh", "-q"], cwd="."), inside]}
     )

@@ -24,6 +24,7 @@ from oam.models.choice import open_model
 from oam.models.model import Model
 from oam.schema.python_types import as_schema
 from oam.schema.schema import Schema
+from oam.tools.approval import Approve, asking, gated
 from oam.tools.definitions import parse_definition
 from oam.tools.function import function_tool
 from oam.tools.tool import Tool, checked_set
@@ -40,6 +41,7 @@ class Agent:
     `tools` are typed Python functions, `Tool`s, or definitions as in a tools file.
     `model` is a name as for `--model`, or an open model. `history` is a file that `save` or
     `oam respond` wrote; `instructions` and `tools`, if given, replace the ones in it.
+    `approve` decides on each call of an MCP tool that is not read-only, or of one with `confirm`.
     `options` are the defaults for every turn.
     """
 
@@ -50,6 +52,7 @@ class Agent:
         tools: Iterable[ToolLike] | None = None,
         model: ModelLike = None,
         history: str | os.PathLike[str] | Conversation | None = None,
+        approve: Approve | None = None,
         **options: Unpack[OptionChanges],
     ) -> None:
         self.options = changed(Options(), options)
@@ -60,6 +63,9 @@ class Agent:
             self.conversation = self.conversation.reconfigured(
                 instructions, None if tools is None else checked_set(map(as_tool, tools))
             )
+        if approve:
+            gated_tools = gated(self.conversation.tools, asking(approve))
+            self.conversation = replace(self.conversation, tools=gated_tools)
         self.model = as_model(model)
         self._is_busy = False
 

@@ -2,12 +2,12 @@
 
 import asyncio
 import sys
-import threading
 from collections.abc import AsyncGenerator, Coroutine, Iterator
 from concurrent.futures import Future
 from typing import Any, Generic, TypeVar
 
-from oam.core.background import THREAD_NAME, background_loop
+from oam.core.background import background_loop, is_on_loop
+from oam.core.errors import OamError
 
 T = TypeVar("T")
 
@@ -31,7 +31,13 @@ class Stream(Generic[T]):
         await self._events.aclose()
 
     def __iter__(self) -> Iterator[T]:
-        loop = background_loop()
+        if is_on_loop("turns"):  # it would wait for itself, and every other agent with it
+            raise OamError(
+                "usage",
+                "an async tool cannot make a blocking call such as respond_sync; use"
+                " `await agent.respond(…)`, or make the tool a plain function",
+            )
+        loop = background_loop("turns")
         tasks: list[asyncio.Task[object] | None] = [None]
 
         async def advance() -> list[T]:
@@ -51,7 +57,7 @@ class Stream(Generic[T]):
                 yield events[0]
         finally:
             closed: Future[None] = asyncio.run_coroutine_threadsafe(close(), loop)
-            if not sys.is_finalizing() and threading.current_thread().name != THREAD_NAME:
+            if not sys.is_finalizing() and not is_on_loop("turns"):
                 closed.result()  # after Ctrl-C too, no tool is left running
 
 
@@ -61,5 +67,8 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
     async def only() -> AsyncGenerator[T, None]:
         yield await work
 
-    (result,) = Stream(only())
+    try:
+        (result,) = Stream(only())
+    finally:
+        work.close()  # if it never began
     return result

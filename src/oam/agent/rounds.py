@@ -8,6 +8,7 @@ from oam.core.calls import ToolCall, ToolOutput, ToolRecord
 from oam.core.errors import ToolLost
 from oam.core.events import ToolCallCompleted, ToolCallStarted
 from oam.core.turn import Turn
+from oam.tools.approval import refusal
 from oam.tools.tool import Run, Tool
 
 
@@ -18,12 +19,18 @@ async def run_round(
     assert turn.round
     named = {tool.name: tool for tool in tools}
     running: list[asyncio.Task[tuple[ToolCall, ToolOutput, float]]] = []
+    objections: list[str | None] = []
+    for call in turn.round.calls:  # nothing starts while a person is still deciding
+        objection = _objection(call, named, turn)
+        if not objection:
+            turn.calls_used += 1  # also if it is declined, or a forced call would be made again
+            objection = await refusal(named[call.name], call)
+        objections.append(objection)
     try:
-        for call in turn.round.calls:
-            if objection := _objection(call, named, turn):
+        for call, objection in zip(turn.round.calls, objections, strict=True):
+            if objection:
                 yield complete(turn, call, ToolOutput.error(objection))
                 continue
-            turn.calls_used += 1
             if run := named[call.name].run:
                 running.append(asyncio.create_task(_timed(run, call)))
             yield ToolCallStarted(call, "local" if run else "client")

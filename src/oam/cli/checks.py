@@ -56,7 +56,8 @@ def validate(file: str, as_json: bool) -> None:
         return
     for tool in loaded:
         if isinstance(tool.run, Command):
-            write(f"{tool.name}: command, timeout {tool.run.timeout_seconds:g} s")
+            asks = ", asks first" if tool.run.confirm else ""
+            write(f"{tool.name}: command, timeout {tool.run.timeout_seconds:g} s{asks}")
             write(
                 f"  runs: {shlex.join(tool.run.argv)}"
                 + (f" in {tool.run.cwd}" if tool.run.cwd else "")

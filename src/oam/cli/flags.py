@@ -84,7 +84,7 @@ mcp = together(
         "--mcp-config",
         metavar="SERVER",
         multiple=True,
-        help="MCP tools: a command, a script, a URL or an mcpServers .json file. Repeatable.",
+        help="MCP tools: a command, a script, a URL or a config file. Repeatable.",
     ),
     click.option(
         "--mcp-token",
@@ -97,6 +97,21 @@ mcp = together(
         type=Number(0, 86_400, min_open=True),
         metavar="SECONDS",
         help="For each exchange with an MCP server; 30 by default.",
+    ),
+)
+
+tool_rules = together(
+    click.option(
+        "--allow-tool",
+        metavar="PATTERN",
+        multiple=True,
+        help="Run these tools without asking, even destructive ones; * is a wildcard. Repeatable.",
+    ),
+    click.option(
+        "--hide-tool",
+        metavar="PATTERN",
+        multiple=True,
+        help="Withhold these tools from the model. Repeatable.",
     ),
 )
 
@@ -119,6 +134,7 @@ session = together(
     file_option("--tools", help="A tools file; - is standard input."),
     click.option("--tool-json", metavar="JSON", multiple=True, help="One more tool. Repeatable."),
     mcp,
+    tool_rules,
     click.option(
         "--tool-choice",
         metavar="CHOICE",

@@ -19,6 +19,8 @@ WITHHELD_VARIABLES = frozenset(
         "APFEL_MCP_TOKEN",
     ]
 )
+INPUT_PREFIX = "OAM_INPUT_"
+"""Of the variables that hold an MCP config's inputs. They are withheld too."""
 MAX_PRINTED_BYTES = 64 * 2**20
 _MAX_VARIABLE_BYTES = 100_000  # Linux refuses to start a program with a variable over 128 KiB
 _FAILURE_CHARS = 2000
@@ -34,6 +36,7 @@ class Command(Struct, frozen=True):
     env: dict[str, str] = {}
     timeout_seconds: float = 30
     max_output_chars: int = 8000
+    confirm: bool = False
 
     async def __call__(self, call: ToolCall) -> ToolOutput:
         """Never raises for the program's faults, and leaves none of its processes behind."""
@@ -61,7 +64,11 @@ class Command(Struct, frozen=True):
 
     def _environment(self, call: ToolCall, arguments: str) -> dict[str, str]:
         withheld = WITHHELD_VARIABLES | {"OAM_TOOL_ARGUMENTS"}
-        variables = {name: value for name, value in os.environ.items() if name not in withheld}
+        variables = {
+            name: value
+            for name, value in os.environ.items()
+            if name not in withheld and not name.startswith(INPUT_PREFIX)
+        }
         variables |= self.env | {"OAM_TOOL_NAME": call.name, "OAM_TOOL_CALL_ID": call.id}
         if len(arguments.encode()) <= _MAX_VARIABLE_BYTES:
             variables["OAM_TOOL_ARGUMENTS"] = arguments

@@ -9,10 +9,10 @@ from msgspec import Meta, Struct, field
 
 from oam.core.files import STDIN, read_json, source_name
 from oam.core.json import JSON, JSONObject, Place
+from oam.core.spelling import check_spelling
 from oam.tools.command import Command
 from oam.tools.tool import Tool, checked_set
 
-_COMMAND_KEYS = ("command", "timeout", "cwd", "env", "maxOutputChars")
 _MAX_TIMEOUT_SECONDS = 10**9
 
 
@@ -35,6 +35,7 @@ class _Block(Struct, rename="camel"):
     cwd: str | None = None
     env: JSONObject | None = None
     max_output_chars: Annotated[int, Meta(gt=0)] | None = None
+    confirm: bool | None = None
 
 
 def load_tools(path: str | Path) -> tuple[Tool, ...]:
@@ -70,13 +71,16 @@ def parse_definition(entry: JSONObject, place: Place, folder: Path | None) -> To
             raise inner.at(foreign).error('name this key "parameters"')
     block, block_place = (wrapper.block, place) if wrapper.block else (function.block, inner)
     block = block if folder and block else {}
-    warnings = [f"unknown x-oam key {key!r}" for key in block if key not in _COMMAND_KEYS]
+    known = _Block.__struct_encode_fields__
+    check_spelling(block, known, block_place.at("x-oam"))
+    warnings = [f"unknown x-oam key {key!r}" for key in block if key not in known]
     command = _command(block, block_place.at("x-oam"), folder) if folder and block else None
     return Tool(
         function.name,
         function.description or "",
         function.parameters,
         command,
+        confirm=bool(command and command.confirm),
         place=inner,
         warnings=warnings,
     )
@@ -85,6 +89,8 @@ def parse_definition(entry: JSONObject, place: Place, folder: Path | None) -> To
 def _command(document: JSONObject, place: Place, folder: Path) -> Command | None:
     block = place.convert(document, _Block)
     if block.command is None:
+        if block.confirm:
+            raise place.at("confirm").error("it needs a command: an external tool is yours to run")
         return None
     words = [block.command] if isinstance(block.command, str) else block.command
     if not words or not words[0].strip():
@@ -110,7 +116,7 @@ def _command(document: JSONObject, place: Place, folder: Path) -> Command | None
         argv = (_program(words[0], env.get("PATH"), folder, place.at("command", 0)), *words[1:])
     limits = {"timeout_seconds": block.timeout, "max_output_chars": block.max_output_chars}
     given: JSONObject = {name: value for name, value in limits.items() if value}
-    return Command(argv, cwd, env, **given)
+    return Command(argv, cwd, env, confirm=bool(block.confirm), **given)
 
 
 def _program(name: str, search_path: str | None, folder: Path, place: Place) -> str:

@@ -4,25 +4,28 @@ import asyncio
 import functools
 import inspect
 from collections.abc import Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Annotated, Any, get_type_hints
 
+from oam.core.background import workers
 from oam.core.calls import ToolCall, ToolOutput
 from oam.core.errors import OamError
 from oam.schema.dialect import type_name
 from oam.schema.python_types import as_schema
 from oam.tools.tool import Tool
 
-_MAX_THREADS = 128
-
 
 def function_tool(
-    function: Callable[..., Any], *, name: str | None = None, description: str | None = None
+    function: Callable[..., Any],
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    confirm: bool = False,
 ) -> Tool:
     """The signature gives the schema, and the docstring the descriptions.
 
     A plain function runs on a worker thread. An exception becomes an error that the model reads.
+    With `confirm`, each call needs approval.
     """
     import docstring_parser
     import pydantic  # slow to import
@@ -62,17 +65,16 @@ def function_tool(
         values = vars(schema.accept(call.arguments)).values()
         named = dict(zip((parameter.name for parameter in parameters), values, strict=True))
         positional = [named.pop(p.name) for p in parameters if p.kind is p.POSITIONAL_ONLY]
-        work = functools.partial(copy_context().run, function, *positional, **named)
-        result = await asyncio.get_running_loop().run_in_executor(_threads(), work)
-        return ToolOutput.from_python(await result if inspect.isawaitable(result) else result)
+        return ToolOutput.from_python(await call_function(function, *positional, **named))
 
-    return Tool(name, description, schema, run)
+    return Tool(name, description, schema, run, confirm=confirm)
 
 
-@functools.cache
-def _threads() -> Executor:
-    """The loop's own pool is too small for a round of slow calls, and the engine needs it."""
-    return ThreadPoolExecutor(_MAX_THREADS, "oam-tool")
+async def call_function(function: Callable[..., Any], /, *positional: Any, **named: Any) -> Any:
+    """A user's function: a plain one on a thread, and an async one on the loop."""
+    work = functools.partial(copy_context().run, function, *positional, **named)
+    result = await asyncio.get_running_loop().run_in_executor(workers(), work)
+    return await result if inspect.isawaitable(result) else result
 
 
 def _field(

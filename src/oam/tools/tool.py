@@ -4,7 +4,7 @@ import functools
 import re
 import zlib
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from oam.core.calls import ToolCall, ToolOutput
 from oam.core.json import JSON, JSONObject, Place
@@ -19,16 +19,22 @@ MAX_NAME_CHARS = 64
 MAX_TOOLS = 1024
 
 Run = Callable[[ToolCall], Awaitable[ToolOutput]]
+Risk = Literal["none", "unknown", "destructive"]
+"""A person is asked unless it is `none`. Where nobody can be, only `destructive` does not run."""
+Gate = Callable[["Tool", ToolCall], Awaitable[str | None]]
+"""Decides on a call of a tool with a risk: why it may not run, or None if it may."""
 
 
 class Tool:
     """Something that the model may call. Without `run` it is external: a call pauses the turn.
 
-    `parameters` is a JSON Schema for an object; `place` says where the definition came from.
+    `parameters` is a JSON Schema for an object. With `confirm`, a call needs approval.
+    `place` says where the definition came from.
     """
 
     output_may_be_cut = False
     """Its results are cut to the room that the window has left."""
+    gate: Gate | None = None
 
     def __init__(
         self,
@@ -37,6 +43,7 @@ class Tool:
         parameters: JSON | Schema[Any] = None,
         run: Run | None = None,
         *,
+        confirm: bool = False,
         place: Place | None = None,
         warnings: Sequence[str] = (),
     ) -> None:
@@ -48,6 +55,9 @@ class Tool:
         if name == RESPOND_DIRECTLY:
             raise place.at("name").error(f"the name {name!r} is reserved")
         self.name = name
+        self.own_name = name
+        """What its server calls it, which may be no valid name here."""
+        self.risk: Risk = "destructive" if confirm else "none"
         self.description = description
         self.run = run
         self.place = place

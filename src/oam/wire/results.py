@@ -46,6 +46,7 @@ def tool_json(tool: Tool) -> JSONObject:
     if isinstance(tool.run, Command):
         document |= {"execution": "command", "command": tool.run.argv}
         document |= {"cwd": tool.run.cwd} if tool.run.cwd else {}
+        document |= {"confirm": True} if tool.run.confirm else {}
         seconds = float(tool.run.timeout_seconds)
         document["timeoutSeconds"] = int(seconds) if seconds.is_integer() else seconds
     return document | {"warnings": tool.warnings, "generationSchema": tool.generation_schema}

@@ -106,6 +106,7 @@ def _switch(*names: str, help: str) -> flags.Decorator:
 @click.option(
     "--mcp-timeout", type=Number(0, min_open=True), metavar="SECONDS", help="5 by default."
 )
+@flags.tool_rules
 @flags.model
 @flags.context_size
 @click.version_option(

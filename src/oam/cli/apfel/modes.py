@@ -20,7 +20,7 @@ Given = dict[str, Any]
 _MODES = ("stream", "chat", "serve", "count_tokens", "model_info")
 _SAMPLING = ("temperature", "top_p", "seed", "max_tokens")
 _CONTEXT = ("context_strategy", "context_max_turns", "context_output_reserve")
-_MODEL = ("model", "context_size", "permissive", "mcp", "mcp_token")
+_MODEL = ("model", "context_size", "permissive", "mcp", "mcp_token", "allow_tool", "hide_tool")
 _GUARDS = ("token_auto", "public_health", "allowed_origins", "cors", "no_origin_check", "footgun")
 _CLASHES = {
     "serve": (

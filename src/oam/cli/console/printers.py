@@ -51,6 +51,11 @@ class Printer:
     def end_line(self) -> None:
         """Something else is about to be printed."""
 
+    def make_room(self) -> None:
+        """stderr is about to be written to, and may share a screen with the answer."""
+        if is_terminal(sys.stdout):
+            self.end_line()
+
     def flush_notices(self) -> None:
         while self._notices:
             self.say(self._notices.pop(0), "Note")
@@ -146,6 +151,7 @@ class TextPrinter(Printer):
 
     def notice(self, text: str) -> None:
         super().notice(text)
+        self.make_room()
         self.flush_notices()
 
     def connected(self, mcp: McpTools) -> None:
@@ -165,8 +171,7 @@ class TextPrinter(Printer):
             if self.streams:
                 self._show(event.text)
         elif self._verbose or (self._shows_calls and not isinstance(event, ModelStep)):
-            if is_terminal(sys.stdout):
-                self.end_line()
+            self.make_room()
             self._trace(event)
 
     def fail(self, error: OamError) -> None:

@@ -18,6 +18,7 @@ from oam.cli import flags
 @click.option("--socket", metavar="PATH", help="A Unix socket; without --port, the only listener.")
 @flags.file_option("--tools", help="Command tools that the server runs itself.")
 @flags.mcp
+@flags.tool_rules
 @flags.guards
 @click.option(
     "-i", "--instructions", metavar="TEXT", default="", help="Put before each request's own."

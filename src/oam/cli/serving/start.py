@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from oam import __version__
+from oam.cli.console.questions import is_attended, typed_input
 from oam.cli.console.terminal import note, write
 from oam.core.errors import OamError
 from oam.core.guard_names import GuardName
@@ -21,6 +22,7 @@ from oam.models.retrying import Retrying
 from oam.server.listeners import address, listening
 from oam.server.run import Server
 from oam.server.settings import Settings
+from oam.tools.approval import ToolRules, allowed_by_flag_only, check_patterns, gated
 from oam.tools.definitions import load_tools
 from oam.tools.mcp.toolset import McpTools
 from oam.tools.tool import Tool, set_warnings
@@ -36,6 +38,8 @@ class Flags(Struct, frozen=True, kw_only=True):
     mcp: tuple[str, ...]
     mcp_token: str | None
     mcp_timeout: float | None
+    allow_tool: tuple[str, ...]
+    hide_tool: tuple[str, ...]
     guards: tuple[GuardName, ...] | None = None
     instructions: str = ""
     api_key: str | None
@@ -92,12 +96,13 @@ def start(flags: Flags, announce: Callable[[Started], None] = _announce, **fixed
             token=flags.mcp_token,
             timeout_seconds=flags.mcp_timeout,
             taken=[tool.name for tool in settings.tools],
+            ask_input=typed_input if is_attended() else None,
         ) as mcp,
     ):
         for line in mcp.summary:
             note(f"mcp: {line}")
-        settings = replace(settings, mcp_tools=tuple(mcp))
-        warnings += [*mcp.warnings, *set_warnings([*settings.tools, *mcp])]
+        settings = _with_tools(settings, tuple(mcp), flags)
+        warnings += [*mcp.warnings, *_tool_warnings([*settings.tools, *settings.mcp_tools])]
         model = _model(flags, warnings)
         new_token = settings.token if flags.token_auto else None
         started = Started(settings, model.info, [*map(address, sockets)], warnings, new_token)
@@ -147,6 +152,25 @@ def _command_tools(path: str) -> tuple[Tool, ...]:
                 f"{tool.name!r} has no x-oam command, so the server cannot run it"
             )
     return tools
+
+
+def _with_tools(settings: Settings, mcp_tools: tuple[Tool, ...], flags: Flags) -> Settings:
+    check_patterns(flags.allow_tool, flags.hide_tool, [*settings.tools, *mcp_tools])
+    rules = ToolRules(allowed=flags.allow_tool, hidden=flags.hide_tool)
+    return replace(
+        settings,
+        tools=gated(rules.applied(settings.tools), allowed_by_flag_only),
+        mcp_tools=gated(rules.applied(mcp_tools), allowed_by_flag_only),
+    )
+
+
+def _tool_warnings(tools: list[Tool]) -> list[str]:
+    warnings = set_warnings(tools)
+    if barred := ", ".join(tool.name for tool in tools if tool.risk == "destructive"):
+        warnings.append(
+            f"these tools need approval, and will not run without --allow-tool: {barred}"
+        )
+    return warnings
 
 
 def _checked_exposure(settings: Settings, *, has_tools: bool) -> list[str]:

@@ -47,12 +47,15 @@ class Chat:
     def __init__(self, flags: ChatFlags, new_printer: Callable[[], Printer]) -> None:
         self._flags = flags
         self._new_printer = new_printer
-        self._printer = new_printer()
-        self._session = Session(flags, self._printer)
+        self._session = Session(flags, new_printer())
         self._is_typed = is_terminal(sys.stdin)
         self._runner = asyncio.Runner()
         self._usage = Usage()
         self._status = 0
+
+    @property
+    def _printer(self) -> Printer:
+        return self._session.printer
 
     def run(self) -> int:
         """From a pipe, the exit code is that of the last turn or command."""
@@ -82,7 +85,7 @@ class Chat:
 
     def _guarded(self, action: Callable[[], None]) -> None:
         """What fails or is interrupted leaves the conversation as it was."""
-        self._printer, before = self._new_printer(), self._agent.conversation
+        self._session.printer, before = self._new_printer(), self._agent.conversation
         try:
             action()
         except OamError as error:

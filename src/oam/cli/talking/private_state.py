@@ -12,12 +12,15 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
+from oam.cli.talking.stored_secrets import without_secrets
 from oam.core.files import private_folder, replacing
 from oam.core.json import JSONObject
 from oam.core.settings import state_folder
 from oam.tools.command import Command
 from oam.tools.mcp.servers import Server
+from oam.tools.mcp.toolset import Source
 
 _KEY_BYTES = 32
 
@@ -26,8 +29,11 @@ class PrivateState(Struct, frozen=True, omit_defaults=True):
     commands: dict[str, Command] = {}
     model: str | None = None
     context_size: int | None = None
-    mcp: tuple[Server, ...] = ()
+    mcp: tuple[Source, ...] = ()
     mcp_tools: tuple[str, ...] = ()
+    hidden_tools: tuple[str, ...] = ()
+    """The patterns that `mcp` was used with."""
+    forgotten_mcp: tuple[str, ...] = ()
 
 
 def sealed(document: JSONObject, state: PrivateState) -> JSONObject:
@@ -40,9 +46,7 @@ def sealed(document: JSONObject, state: PrivateState) -> JSONObject:
     key, data = _own_key(), msgspec.json.encode(state)
     name = hmac.digest(key, data, "sha256").hex()[:32]
     if not _path(name).exists():
-        private_folder(_path(name).parent)
-        with replacing(_path(name)) as file:
-            file.write(data)
+        _store(name, state)
     extras |= {"commandTools": [*state.commands, *state.mcp_tools], "state": name}
     return document | {"oam": extras | {"seal": _seal(key, document | {"oam": extras})}}
 
@@ -58,6 +62,24 @@ def recall(document: JSONObject) -> PrivateState:
     return PrivateState()
 
 
+def upgrade_stored() -> None:
+    """Moves the states of version 0.1.0 to today's folder, and leaves their secrets behind."""
+    for old in (state_folder() / "commands").glob("*.json"):
+        with suppress(OSError, msgspec.DecodeError):
+            state = msgspec.json.decode(old.read_bytes(), type=PrivateState)
+            cleaned = [(s.name, without_secrets(s)) for s in state.mcp if isinstance(s, Server)]
+            kept = tuple(source for _, source in cleaned if source)
+            forgotten = tuple(name for name, source in cleaned if not source)
+            _store(old.stem, replace(state, mcp=kept, forgotten_mcp=forgotten))
+            old.unlink()
+
+
+def _store(name: str, state: PrivateState) -> None:
+    private_folder(_path(name).parent)
+    with replacing(_path(name)) as file:
+        file.write(msgspec.json.encode(state))
+
+
 def _seal(key: bytes, document: JSONObject) -> str:
     """Indenting the file or sorting its keys changes nothing."""
     canonical = json.loads(json.dumps(document), parse_int=float)  # jq writes 1.0 as 1
@@ -65,7 +87,7 @@ def _seal(key: bytes, document: JSONObject) -> str:
 
 
 def _path(name: str) -> Path:
-    return state_folder() / "commands" / f"{name}.json"
+    return state_folder() / "conversations" / f"{name}.json"
 
 
 def _key_path() -> Path:

@@ -14,17 +14,21 @@ from oam.agent.options import changed
 from oam.agent.policy import checked_choice
 from oam.attachments.attachment import Attachment, Content, content_of, read_attachment
 from oam.cli.console.printers import Printer
+from oam.cli.console.questions import is_attended, typed_input
 from oam.cli.talking import transcripts
-from oam.cli.talking.private_state import PrivateState
+from oam.cli.talking.approving import TerminalGate
+from oam.cli.talking.private_state import PrivateState, upgrade_stored
 from oam.cli.talking.session_flags import SessionFlags
 from oam.core.events import Completed, Event, Paused
 from oam.core.images import check_count
+from oam.core.notices import redirected
 from oam.core.transcript import Prompt
 from oam.core.turn import Options
 from oam.models.choice import open_model
 from oam.models.model import Model
 from oam.models.retrying import Retrying
 from oam.models.scripted import SCRIPTED
+from oam.tools.approval import ToolRules, check_patterns, gated
 from oam.tools.mcp.toolset import McpTools
 from oam.tools.tool import checked_set, set_warnings
 from oam.wire.conversation import Conversation
@@ -35,7 +39,8 @@ class Session:
 
     def __init__(self, flags: SessionFlags, printer: Printer) -> None:
         self._flags = flags
-        self._printer = printer
+        self.printer = printer
+        upgrade_stored()
         self.conversation, self._state = Conversation(), PrivateState()
         if flags.resume is not None:
             self.conversation, self._state = transcripts.load(flags.resume)
@@ -54,29 +59,53 @@ class Session:
     @contextmanager
     def connected(self) -> Iterator[None]:
         """With the MCP servers running, and their tools in the conversation."""
-        flags, printer = self._flags, self._printer
-        own = self.conversation.tools
-        with McpTools(
-            *flags.mcp or self._state.mcp,
-            token=flags.mcp_token,
-            timeout_seconds=flags.mcp_timeout,
-            taken=[tool.name for tool in own if tool not in self._disarmed],
-        ) as mcp:
-            names = tuple(tool.name for tool in mcp)
-            self._state = replace(self._state, mcp=mcp.servers, mcp_tools=names)
-            if names:
-                tools = checked_set([*(tool for tool in own if tool.name not in names), *mcp])
-                self.conversation = self.conversation.reconfigured(None, tools)
-            printer.connected(mcp)
+        flags, own = self._flags, self.conversation.tools
+        with (
+            redirected(lambda text: self.printer.notice(text)),
+            McpTools(
+                *flags.mcp or self._state.mcp,
+                token=flags.mcp_token,
+                timeout_seconds=flags.mcp_timeout,
+                taken=[tool.name for tool in own if tool not in self._disarmed],
+                ask_input=typed_input if is_attended() else None,
+            ) as mcp,
+        ):
+            self.printer.connected(mcp)
+            self._offer(mcp)
             tools = self.conversation.tools
-            if external := [tool.name for tool in self._disarmed if tool in tools]:
-                printer.notice(
-                    f"{flags.resume} was not saved here, or has been changed, so its command tools"
-                    f" are external until --tools or --mcp names them: {', '.join(external)}"
-                )
-            printer.warn(set_warnings(tools))
+            self.printer.warn(set_warnings(tools))
             checked_choice(changed(Options(), flags.options()).tool_choice, tools)
             yield
+
+    def _offer(self, mcp: McpTools) -> None:
+        """Joins the tools, hides some, and puts the rest behind the terminal's gate."""
+        flags, own = self._flags, self.conversation.tools
+        state = (
+            replace(self._state, hidden_tools=(), forgotten_mcp=()) if flags.mcp else self._state
+        )
+        names = tuple(tool.name for tool in mcp)
+        tools = [*(tool for tool in own if tool.name not in names), *mcp]
+        check_patterns(flags.allow_tool, flags.hide_tool, tools)
+        hidden = tuple(dict.fromkeys(state.hidden_tools + flags.hide_tool))
+        offered = checked_set(ToolRules(flags.allow_tool, hidden).applied(tools))
+        if names or len(offered) < len(own):
+            self.conversation = self.conversation.reconfigured(None, offered)
+        gate = TerminalGate(lambda: self.printer.make_room())
+        self.conversation = replace(self.conversation, tools=gated(offered, gate))
+        self._state = replace(
+            state, mcp=mcp.sources, mcp_tools=names, hidden_tools=hidden if mcp.sources else ()
+        )
+
+        if external := [tool.name for tool in self._disarmed if tool in tools]:
+            self.printer.notice(
+                f"{flags.resume} was not saved here, or has been changed, so its command tools"
+                f" are external until --tools or --mcp names them: {', '.join(external)}"
+            )
+        if state.forgotten_mcp:
+            self.printer.notice(
+                "these MCP servers were stored with values that may be secret, and have been"
+                f" forgotten; name their config with --mcp: {', '.join(state.forgotten_mcp)}"
+            )
 
     @property
     def model_name(self) -> str | None:
@@ -90,7 +119,7 @@ class Session:
         flags, name = self._flags, self.model_name
         model = open_model(name, context_size=self.context_size, permissive=flags.permissive)
         if flags.verbose and model.info.tool_format:
-            self._printer.say(f"Model: {model.info.name}. {model.info.description}")
+            self.printer.say(f"Model: {model.info.name}. {model.info.description}")
         self._state = replace(self._state, context_size=self.context_size)
         if name and model.info.name != SCRIPTED:
             is_local = model.info.controls_decoding  # its own name does not depend on the folder
@@ -100,7 +129,7 @@ class Session:
         if not model.info.sees_images:
             unseen += sum(len(prompt.images) for prompt in prompts)
         if unseen:
-            self._printer.notice(f"the model cannot see the {unseen} image(s) in the conversation")
+            self.printer.notice(f"the model cannot see the {unseen} image(s) in the conversation")
         model = Retrying(model, flags.retries) if flags.retries else model
         return Agent(model=model, history=self.conversation)
 
@@ -110,7 +139,7 @@ class Session:
         sees, window = model.info.sees_images, model.info.context_size if must_fit else None
         contents = [content_of(a, sees_images=sees, window=window) for a in attachments]
         for notice in (notice for content in contents for notice in content.notices):
-            self._printer.notice(notice)
+            self.printer.notice(notice)
         return contents
 
     def save(self, agent: Agent, path: Path) -> None:

@@ -21,6 +21,8 @@ class SessionFlags(Struct, frozen=True, kw_only=True):
     mcp: tuple[str, ...] = ()
     mcp_token: str | None = None
     mcp_timeout: float | None = None
+    allow_tool: tuple[str, ...] = ()
+    hide_tool: tuple[str, ...] = ()
     tool_choice: str | None = None
     max_tool_rounds: int | None = None
     max_tool_calls: int | None = None

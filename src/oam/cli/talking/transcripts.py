@@ -27,7 +27,8 @@ def load(path: str) -> tuple[Conversation, PrivateState]:
     state = recall(conversation.original)
     tools = [copy.copy(tool) for tool in conversation.tools]
     for tool in tools:
-        tool.run = state.commands.get(tool.name)
+        if command := state.commands.get(tool.name):
+            tool.run, tool.risk = command, "destructive" if command.confirm else "none"
     return replace(conversation, tools=tuple(tools)), state
 
 

@@ -1,7 +1,8 @@
-"""One server, from its start to its end. All of this runs on the background loop."""
+"""One server, from its start to its end. All of this runs on a background loop."""
 
 import asyncio
 import logging
+import os
 from contextlib import nullcontext
 
 import mcp
@@ -11,13 +12,16 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from oam import __version__
 from oam.core.calls import ToolOutput
 from oam.core.errors import ToolLost
-from oam.core.json import JSONObject, dumps
+from oam.core.json import JSONObject
+from oam.tools.mcp.listing import listed_tools, mended
+from oam.tools.mcp.results import output_of
 from oam.tools.mcp.servers import Local, Server
 from oam.tools.mcp.transports import Http, Pipes
-from oam.tools.tool import MAX_TOOLS
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())  # or its tracebacks reach stderr
 _CLOSING_SECONDS = 5
+_OF_A_NEWER_SERVER = (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND)
+"""Answers to `initialize`, which the protocol of 2026-07-28 no longer has."""
 
 
 class Connection:
@@ -29,6 +33,12 @@ class Connection:
         self._one_at_a_time = asyncio.Lock() if isinstance(server, Local) else nullcontext()
         self._reopening = asyncio.Lock()
         self._holder: asyncio.Task[None] | None = None
+        self._process_id = os.getpid()
+
+    @property
+    def is_inherited(self) -> bool:
+        """Through a fork. Only the parent can talk to the server, or may stop it."""
+        return os.getpid() != self._process_id
 
     async def open(self) -> list[types.Tool]:
         try:
@@ -36,10 +46,10 @@ class Connection:
                 try:
                     await self._connect("legacy")
                 except MCPError as error:
-                    if error.code != types.UNSUPPORTED_PROTOCOL_VERSION:
+                    if error.code not in _OF_A_NEWER_SERVER:
                         raise
                     await self._connect("auto")
-            return await self._listed()
+            return await listed_tools(self._ready.result(), self._timeout_seconds)
         except Exception as error:
             await self.close()
             raise self._lost("did not start", error) from None
@@ -48,7 +58,7 @@ class Connection:
         async with self._one_at_a_time:
             try:
                 async with asyncio.timeout(self._timeout_seconds):
-                    return _output(await self._exchange(name, arguments))
+                    return output_of(await self._exchange(name, arguments))
             except (TimeoutError, ConnectionClosedError) as error:
                 if isinstance(self.server, Local):
                     self.is_lost = True
@@ -94,6 +104,7 @@ class Connection:
                 client_info=types.Implementation(name="oam", version=__version__),
                 validate_tool_results=False,
                 cache=None,
+                middleware=[mended],
             ) as client:
                 ready.set_result(client)
                 await leave.wait()
@@ -102,18 +113,6 @@ class Connection:
                 error = error.exceptions[0]
             if not ready.done():
                 ready.set_exception(error)
-
-    async def _listed(self) -> list[types.Tool]:
-        client, tools, cursor = self._ready.result(), list[types.Tool](), None
-        for _ in range(MAX_TOOLS):
-            async with asyncio.timeout(self._timeout_seconds):
-                page = await client.list_tools(cursor=cursor)
-            tools += page.tools
-            if len(tools) > MAX_TOOLS:
-                break
-            if not (cursor := page.next_cursor):
-                return tools
-        raise ValueError(f"it lists more than {MAX_TOOLS} tools")
 
     def _lost(self, what: str, error: Exception) -> ToolLost:
         if isinstance(error, TimeoutError):
@@ -125,16 +124,3 @@ class Connection:
         said = self._link.last_words.decode(errors="replace").strip().rpartition("\n")[2]
         message = f"the MCP server {self.server.name} {what}: {cause}"
         return ToolLost("tool_failed", message + (f" ({said})" if said else ""))
-
-
-def _output(result: types.CallToolResult) -> ToolOutput:
-    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
-    if not texts and result.structured_content is not None:
-        texts = [dumps(result.structured_content)]
-    for block in result.content:
-        if isinstance(block, types.EmbeddedResource) and hasattr(block.resource, "text"):
-            texts.append(block.resource.text)
-        elif not isinstance(block, types.TextContent):
-            texts.append(f"[{block.type} content is not shown]")
-    text = "\n".join(texts)
-    return ToolOutput.error(text) if result.is_error else ToolOutput.from_text(text)

@@ -1,4 +1,4 @@
-"""Which MCP servers are meant: by a command, a script, a URL, or an `mcpServers` file."""
+"""An MCP server as it is started or reached: a command, a script or a URL."""
 
 import os
 import re
@@ -11,19 +11,17 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from oam.core.errors import OamError
-from oam.core.files import read_json
 from oam.core.hosts import is_loopback
-from oam.core.json import JSON, JSONObject, Place
 
-_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
-_INTERPRETERS = {".py": "python3", ".js": "node", ".mjs": "node"}
+_INTERPRETERS = {".py": "python3", ".js": "node", ".mjs": "node", ".cjs": "node"}
 
 
 class Local(Struct, frozen=True, tag=True):
     name: str
     argv: tuple[str, ...]
     cwd: str
-    env: dict[str, str] = {}
+    env: dict[str, str | None] = {}
+    """None withholds a variable that it would inherit."""
 
 
 class Remote(Struct, frozen=True, tag=True):
@@ -36,23 +34,19 @@ class Remote(Struct, frozen=True, tag=True):
 Server = Local | Remote
 
 
-class _Entry(Struct):
-    command: str = ""
-    args: list[str | int | float] = []
-    env: dict[str, str | int | float] = {}
-    cwd: str = "."
-    url: str = ""
-    headers: dict[str, str] = {}
-    type: str = ""
-    disabled: bool = False
+def is_url(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://"))
 
 
-def named_servers(text: str) -> list[Server]:
-    if text.lower().startswith(("http://", "https://")):
-        return [Remote(_shown(text), text)]
+def named_server(text: str) -> Server:
+    if is_url(text):
+        return Remote(_shown(text), text)
     is_file = os.path.isfile(text)  # noqa: PTH113 (Path.is_file raises for an overlong name)
-    if text.lower().endswith(".json") and (is_file or " " not in text):
-        return configured_servers(text)
+    if is_file and not (_interpreter(text) or os.access(text, os.X_OK)):
+        raise OamError(
+            "usage",
+            f"{text} is not executable; name an MCP config .json, .jsonc or .yaml, or try chmod +x",
+        )
     try:
         program, *arguments = [text] if is_file else shlex.split(text)
     except ValueError as error:
@@ -65,32 +59,7 @@ def named_servers(text: str) -> list[Server]:
     script = (
         word for word in arguments[:2] if re.fullmatch(r"[\w@./][\w@./ -]*[./][\w@.-]+", word)
     )
-    return [Local(" ".join([program, *script]), argv, str(Path.cwd()))]
-
-
-def configured_servers(path: str) -> list[Server]:
-    """Local servers start in the file's folder."""
-    place = Place(path)
-    document = place.convert(read_json(path), JSONObject)
-    if not (key := next(filter(document.__contains__, ("mcpServers", "servers")), None)):
-        raise place.error('expected an object with "mcpServers"')
-    servers: list[Server] = []
-    for name, given in place.at(key).convert(document[key], JSONObject).items():
-        at = place.at(key, name)
-        if at.read(given, _Entry).disabled:
-            continue
-        entry = at.read(_expanded(given, at), _Entry)
-        if entry.type == "sse":
-            raise at.at("type").error("the old SSE transport is not supported; use Streamable HTTP")
-        if bool(entry.command) == bool(entry.url):
-            raise at.error('expected either "command" or "url"')
-        if entry.url:
-            servers.append(Remote(name, entry.url, entry.headers))
-        else:
-            argv = (os.path.expanduser(entry.command), *map(str, entry.args))  # noqa: PTH111
-            cwd = Path(path).absolute().parent / os.path.expanduser(entry.cwd)  # noqa: PTH111
-            servers.append(Local(name, argv, str(cwd), {k: str(v) for k, v in entry.env.items()}))
-    return servers
+    return Local(" ".join([program, *script]), argv, str(Path.cwd()))
 
 
 def checked_headers(server: Remote, token: str | None) -> dict[str, str]:
@@ -120,16 +89,3 @@ def _interpreter(script: str) -> list[str]:
     return (
         [sys.executable] if name == "python3" and not shutil.which(name) else [name] if name else []
     )
-
-
-def _expanded(value: JSON, place: Place) -> JSON:
-    def variable(match: re.Match[str]) -> str:
-        if (text := os.environ.get(match[1], match[2])) is None:
-            raise place.error(f"the environment variable {match[1]} is not set")
-        return text
-
-    if isinstance(value, dict):
-        return {key: _expanded(member, place.at(key)) for key, member in value.items()}
-    if isinstance(value, list):
-        return [_expanded(item, place.at(index)) for index, item in enumerate(value)]
-    return _VARIABLE.sub(variable, value) if isinstance(value, str) else value

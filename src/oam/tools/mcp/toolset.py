@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import functools
 import os
 import re
 from collections.abc import Collection, Coroutine, Iterator
@@ -10,15 +11,22 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from oam.core.background import background_loop
 from oam.core.calls import ToolCall, ToolOutput
-from oam.core.errors import OamError
-from oam.core.json import JSONObject, Place
-from oam.tools.mcp.servers import Remote, Server, checked_headers, named_servers
-from oam.tools.tool import Tool, usable_name
+from oam.core.errors import OamError, ToolLost
+from oam.core.json import Place
+from oam.tools.approval import ToolRules
+from oam.tools.mcp.config import Configured, configured_servers
+from oam.tools.mcp.config_files import is_config
+from oam.tools.mcp.servers import Remote, Server, checked_headers, named_server
+from oam.tools.mcp.variables import AskInput
+from oam.tools.tool import Risk, Tool, usable_name
 
 if TYPE_CHECKING:
+    from mcp import types
+
     from oam.tools.mcp.connection import Connection
 
 T = TypeVar("T")
+Source = Server | Configured
 TIMEOUT_SECONDS = 30
 
 
@@ -27,32 +35,34 @@ class McpTools:
 
     A server is a command line, a script, a URL or an `mcpServers` file. `token` goes to the URLs.
     A tool whose name is in `taken`, or belongs to an earlier server, is left out with a warning.
+    `ask_input` supplies a config's `${input:…}` values that the environment lacks.
     """
 
     def __init__(
         self,
-        *servers: str | os.PathLike[str] | Server,
+        *servers: str | os.PathLike[str] | Source,
         token: str | None = None,
         timeout_seconds: float | None = None,
         taken: Collection[str] = (),
+        ask_input: AskInput | None = None,
     ) -> None:
-        self.servers = tuple(
-            server
-            for given in servers
-            for server in (
-                [given] if isinstance(given, Server) else named_servers(os.fspath(given))
-            )
-        )
+        self.sources = tuple(source for given in servers for source in _sources(given))
+        """The servers, with their references to secrets unexpanded."""
+        ask_once = functools.cache(ask_input) if ask_input else None
+        self._servers = [
+            source.resolved(ask_once) if isinstance(source, Configured) else source
+            for source in self.sources
+        ]
         self.summary: list[str] = []
         """A line for each server, with its tools' names."""
         self._tools: list[Tool] = []
         self.warnings = [
             f"tool arguments go to the remote MCP server {server.name}"
-            for server in self.servers
+            for server in self._servers
             if isinstance(server, Remote)
         ]
         self._connections: list[Connection] = []
-        if self.servers:
+        if self.sources:
             try:
                 owners = dict.fromkeys(taken, "your own tools")
                 self._open(token, timeout_seconds or TIMEOUT_SECONDS, owners)
@@ -74,21 +84,22 @@ class McpTools:
         connections, self._connections = self._connections, []
         for connection in connections:
             connection.is_lost = True
-        for closing in [_submit(connection.close()) for connection in connections]:
+        for closing in [_submit(c.close()) for c in connections if not c.is_inherited]:
             closing.result()
 
     def _open(self, token: str | None, timeout_seconds: float, owners: dict[str, str]) -> None:
-        headers = [checked_headers(s, token) if isinstance(s, Remote) else {} for s in self.servers]
+        servers = self._servers
+        headers = [checked_headers(s, token) if isinstance(s, Remote) else {} for s in servers]
         from oam.tools.mcp.connection import Connection  # the SDK is slow to import
 
-        for server, its_headers in zip(self.servers, headers, strict=True):
+        for server, its_headers in zip(servers, headers, strict=True):
             self._connections.append(Connection(server, its_headers, timeout_seconds))
         atexit.register(self.close)
         openings = [(connection, _submit(connection.open())) for connection in self._connections]
-        for connection, opening in openings:
-            name, tools = connection.server.name, []
-            for listed in opening.result():
-                tool = _McpTool(connection, listed.name, listed.description, listed.input_schema)
+        for source, (connection, opening) in zip(self.sources, openings, strict=True):
+            rules = source.entry.rules if isinstance(source, Configured) else ToolRules()
+            name, tools = source.name, []
+            for tool in rules.applied(_McpTool(connection, listed) for listed in opening.result()):
                 if tool.name in owners:
                     self.warnings.append(
                         f"the tool {tool.name} of {name} is hidden by that of {owners[tool.name]}"
@@ -103,27 +114,48 @@ class McpTools:
 class _McpTool(Tool):
     output_may_be_cut = True
 
-    def __init__(
-        self, connection: "Connection", name: str, description: str | None, schema: JSONObject
-    ) -> None:
+    def __init__(self, connection: "Connection", listed: "types.Tool") -> None:
+        server, schema = connection.server.name, listed.input_schema
+
         async def run(call: ToolCall) -> ToolOutput:
-            return await asyncio.wrap_future(_submit(connection.call(name, call.arguments)))
+            if connection.is_inherited:
+                raise ToolLost(
+                    "tool_failed",
+                    f"the MCP server {server} belongs to the process that this one was forked"
+                    " from; make the McpTools in the child",
+                )
+            return await asyncio.wrap_future(_submit(connection.call(listed.name, call.arguments)))
 
         self._connection = connection
-        own = usable_name(re.sub(r"[^A-Za-z0-9_.-]", "_", name) or "_"), description or ""
-        place = Place(connection.server.name)
+        name = usable_name(re.sub(r"[^A-Za-z0-9_.-]", "_", listed.name) or "_")
+        description, place = listed.description or "", Place(server)
         try:
-            super().__init__(*own, schema, run, place=place)
+            super().__init__(name, description, schema, run, place=place)
         except OamError as error:  # the server checks the arguments too
             warnings = [f"it takes any arguments, as its schema cannot be used: {error}"]
-            described = f"{own[1]} Arguments: {', '.join(schema.get('properties') or ())}"
+            described = f"{description} Arguments: {', '.join(schema['properties'])}"
             anything = {"additionalProperties": True}
-            super().__init__(own[0], described, anything, run, place=place, warnings=warnings)
+            super().__init__(name, described, anything, run, place=place, warnings=warnings)
+        self.own_name = listed.name
+        self.risk = _risk(listed.annotations)
 
     @property
     def is_withdrawn(self) -> bool:
         return self._connection.is_lost
 
 
+def _risk(hints: "types.ToolAnnotations | None") -> Risk:
+    if hints and hints.read_only_hint:
+        return "none"
+    return "destructive" if hints and hints.destructive_hint else "unknown"
+
+
+def _sources(given: str | os.PathLike[str] | Source) -> list[Source]:
+    if isinstance(given, Source):
+        return [given]
+    text = os.fspath(given)
+    return [*configured_servers(text)] if is_config(text) else [named_server(text)]
+
+
 def _submit(work: Coroutine[Any, Any, T]) -> Future[T]:
-    return asyncio.run_coroutine_threadsafe(work, background_loop())
+    return asyncio.run_coroutine_threadsafe(work, background_loop("mcp"))

@@ -20,9 +20,13 @@ from oam.tools.processes import Child
 
 MAX_MESSAGE_BYTES = 10 * 2**20
 _TOO_LARGE = f"it sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB"
-_INHERITED = re.compile(
-    r"(?!.*(?:TOKEN|KEY|SECRET))(?:PATH|HOME|TMPDIR|LANG|VIRTUAL_ENV|LC_.*|PYTHON.*)"
+_BASICS = r"PATH|HOME|TMPDIR|LANG|VIRTUAL_ENV|LC_.*|PYTHON.*"
+_PROXIES = r"(?:HTTPS?|ALL|NO)_PROXY|NPM_CONFIG_(?:HTTPS_|NO)?PROXY|NODE_USE_ENV_PROXY"
+_CERTIFICATES = (
+    r"SSL_CERT_(?:FILE|DIR)|.*_CA_BUNDLE|NODE_EXTRA_CA_CERTS|NODE_USE_SYSTEM_CA|NPM_CONFIG_CAFILE"
+    r"|(?:PIP|DENO)_CERT|GIT_SSL_CAINFO|UV_NATIVE_TLS"
 )
+_INHERITED = re.compile(rf"(?!.*(?:TOKEN|KEY|SECRET))(?:{_BASICS}|{_PROXIES}|{_CERTIFICATES})")
 _GRACE_SECONDS = 2
 _LAST_WORDS_BYTES = 400
 _UNREAD_MESSAGES = 4096
@@ -56,7 +60,8 @@ class Pipes(Child):
 
         with self._received, self._incoming, outgoing, unsent:
             server = self._server
-            await self.start(server.argv, server.cwd, inherited | server.env)
+            env = {k: v for k, v in (inherited | server.env).items() if v is not None}
+            await self.start(server.argv, server.cwd, env)
             writer = asyncio.create_task(write(self.stdin))
             try:
                 yield self._incoming, outgoing
