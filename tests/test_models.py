@@ -4,11 +4,14 @@ import json
 import signal
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support.command import finish, on_a_terminal
 from support.hub import Hub, tiny_llama
 from support.noise import noise_model
+
+from oam import OamError, open_model
 
 TINY = "acme/tiny"
 SAY = ("respond", "--max-tokens", "2", "Hi")
@@ -177,3 +180,24 @@ def test_a_bad_model_file_is_named(oam, fault):
     assert (run.exit_code, run.stdout, run.error["code"]) == (3, "", "model_unavailable")
     assert "bad.gguf: " in run.error["message"]
     assert oam("available", "--model", "bad.gguf").exit_code == 3
+
+
+@pytest.mark.parametrize("fails", ["at once", "part-way"])
+def test_a_disk_without_room_is_named_and_left_as_it_was(oam, monkeypatch, fails):
+    for name, content in tiny_llama().items():
+        oam.write(f"source/{name}", content)
+    models = oam.folder / "models"
+    monkeypatch.setenv("OAM_MODELS_DIR", str(models))
+    disk = SimpleNamespace(free=2**20 if fails == "at once" else 2**40)
+
+    def fill(source, target, quantization):
+        target.write_bytes(b"half")
+        disk.free = 0
+        raise OSError("iostream error")
+
+    monkeypatch.setattr("shutil.disk_usage", lambda _: disk)
+    monkeypatch.setattr("oam.store.convert.quantize", fill)
+    cause = r"space: it needs about 4\.9 MB" if fails == "at once" else "ran out of space"
+    with pytest.raises(OamError, match=cause):
+        open_model(oam.folder / "source")
+    assert [*models.rglob("*.gguf")] == []

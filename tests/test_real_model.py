@@ -138,6 +138,23 @@ def test_the_disk_cache_holds_instructions_but_not_an_unsaved_prompt(oam):
     assert "Entries: 0" in oam("cache").stdout
 
 
+def test_the_disk_cache_holds_no_file_message_or_turn_that_was_not_saved(oam):
+    private = "My diary says that the key lies under the mat. " * 6
+    oam.write("private.txt", private)
+    messages = [{"role": "system", "content": private}, {"role": "user", "content": "Hi"}]
+    oam.write("messages.json", messages)
+    assert oam("chat", "--max-tokens", "1", "-f", "private.txt", stdin="Hi\n").exit_code == 0
+    assert oam("respond", "--max-tokens", "1", "--messages", "messages.json").exit_code == 0
+    assert oam("cache", "--json").json["entries"] == 0
+    asking = "respond", "--json", "--tool-json", '{"name": "ask"}', "--tool-choice", "ask"
+    asking += "--max-tool-calls", "1", "-f", "private.txt", "Hi"
+    assert oam(*asking).exit_code == 10
+    usage = oam(*asking[:4], "--max-tokens", "1", "--max-tool-calls", "0", *asking[-3:]).json[
+        "usage"
+    ]
+    assert usage["cachedInputTokens"] < usage["inputTokens"] - 60
+
+
 def test_a_resume_finds_its_model_and_its_cache(oam):
     del oam.env["OAM_MODEL"]
     oam.env["HF_HUB_OFFLINE"] = "1"

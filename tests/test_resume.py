@@ -72,9 +72,9 @@ def test_one_private_file_and_one_budget_serve_the_whole_turn(oam, pause):
 
 
 def test_outputs_come_from_files_and_standard_input(oam, pause):
-    path, call_id = pause(script=[calls("order")])
     oam.write("out.txt", "from a file\r\n")
     for value, expected in (("@out.txt", "from a file"), ("@-", "piped")):
+        path, call_id = pause(script=[calls("order")])
         run = oam(
             "respond",
             "--resume",
@@ -85,6 +85,7 @@ def test_outputs_come_from_files_and_standard_input(oam, pause):
             script=ECHO,
         )
         assert run.stdout == f"Where? | {expected}\n"
+        assert not Path(path).exists()
 
 
 def test_a_schema_waits_with_the_turn(oam, pause):

@@ -41,7 +41,7 @@ def test_initialize_lists_methods_that_all_exist(game):
         (b'{"jsonrpc":"2.0","id":7}', 7, -32600),
         (b'{"jsonrpc":"2.0","id":7,"method":"nothing"}', 7, -32601),
         (b'{"jsonrpc":"2.0","id":7,"method":"ping","params":[]}', 7, -32602),
-        (b" " * 17 * 2**20 + b"{}", None, -32600),
+        (b" " * 65 * 2**20 + b"{}", None, -32600),
     ],
     ids=range(11),
 )

@@ -103,3 +103,20 @@ def test_an_update_keeps_the_stored_type_or_is_an_error(path, text, stored):
     record = used("update_world_state", world, path=path, value=text)
     assert (record.is_error, world.version) == (stored is None, int(stored is not None))
     assert record.is_error or world.get(path.lower()) == stored
+
+
+def test_a_world_grows_only_as_far_as_its_snapshot_loads_again(game):
+    game("world/create", state={"a": "x" * 20 * 2**20})
+    refused = game.ask("world/merge", world="w1", patch={"b": "ä" * 7 * 2**20})["error"]
+    assert "past 60 MiB" in refused["message"]
+    state = game("world/snapshot", world="w1")["state"]
+    assert ([*state], game("world/create", state=state)["world"]) == (["a"], "w2")
+
+
+def test_the_limit_is_on_the_size_and_not_on_all_that_was_ever_written():
+    world = WorldState(max_bytes=100)
+    for letter in "abcdef":
+        world.set("note", letter * 60)
+    with pytest.raises(WorldError, match="would grow past"):
+        world.set("other", "x" * 60)
+    assert world.snapshot() == {"note": "f" * 60}

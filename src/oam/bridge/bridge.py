@@ -21,7 +21,7 @@ from oam.core.json import JSON, JSONObject, loads
 
 logger = logging.getLogger("oam.bridge")
 
-MAX_LINE_BYTES = 16 * 2**20
+MAX_LINE_BYTES = 64 * 2**20
 MAX_RUNNING = 4096
 MAX_RUNNING_BYTES = 128 * 2**20
 """The lines of all requests that have not been answered, together."""

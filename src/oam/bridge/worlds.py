@@ -15,6 +15,8 @@ from oam.game.paths import WorldError, parse_path
 from oam.game.world import Change, WorldState
 
 MAX_WORLDS = 64
+MAX_WORLD_BYTES = 60 * 2**20
+"""Its snapshot fits in a line to the bridge."""
 MAX_SUBSCRIPTIONS = 256
 
 
@@ -64,7 +66,8 @@ class Worlds:
 
     def _create(self, params: JSONObject) -> JSONObject:
         given = PARAMS.read(params, _Create)
-        name = self.all.add(given.world, World(WorldState(given.state), timestamp()))
+        state = WorldState(given.state, max_bytes=MAX_WORLD_BYTES)
+        name = self.all.add(given.world, World(state, timestamp()))
         return with_warnings({"world": name, "version": 0}, unknown_keys(params, _Create))
 
     def _at_path(

@@ -1,11 +1,15 @@
 """Reading users' files, and writing ours so that a crash never leaves half of one."""
 
+import errno
+import fcntl
 import io
 import json
 import os
+import stat
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +21,7 @@ MAX_SAVED_BYTES = 2**30
 STDIN = "-"
 _QUOTED_CHARS = 12
 _PART_BYTES = 2**20
+_UNLOCKED_SECONDS = 60
 
 
 def source_name(path: str | Path) -> str:
@@ -82,21 +87,67 @@ def read_bytes(path: str | Path, limit_bytes: int = MAX_INPUT_BYTES) -> bytes:
     return bytes(data)
 
 
+def real_path(path: Path) -> Path:
+    """Before Python 3.13, `Path.resolve` raises `RuntimeError` for a loop of symbolic links."""
+    return Path(os.path.realpath(path))
+
+
+def check_writable(path: Path) -> None:
+    """Raises `OSError` unless `replacing` may put a file there. A rename alone would not ask."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        pass
+    else:
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "it is not a regular file", str(path))
+        if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
+            raise OSError(errno.EACCES, "it is read-only", str(path))
+    folder = next(parent for parent in real_path(path).parents if parent.exists())
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise OSError(errno.EACCES, f"{folder} is not a writable folder", str(path))
+
+
+def is_own_output(path: Path) -> bool:
+    """Whether the process has it open for writing, as it has the file behind /dev/stdout."""
+    for entry in Path("/dev/fd").glob("*"):
+        with suppress(OSError):
+            descriptor = int(entry.name)
+            is_written = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY
+            if is_written and os.path.samestat(os.fstat(descriptor), path.stat()):
+                return True
+    return False
+
+
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Write a file with mode 0600 that takes the place of `path` only once it is whole."""
-    path = path.resolve()  # write through a symbolic link, not over it
+    check_writable(path)
+    path = real_path(path)  # write through a symbolic link, not over it
     path.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned_drafts(path.parent)
     draft = path.with_name(f".oam-{os.urandom(6).hex()}.part")
     try:
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            with suppress(OSError):  # a file system may have no locks
+                fcntl.flock(file, fcntl.LOCK_EX)
             yield file
+            file.flush()
             if durable:
-                file.flush()
                 os.fsync(file.fileno())
-        draft.replace(path)
+            draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """A draft's writer locks it before its first byte, and a killed writer's lock is gone."""
+    for draft in filter(Path.is_file, folder.glob(f".oam-{'[0-9a-f]' * 12}.part")):
+        with suppress(OSError), draft.open("rb") as file:
+            status = os.fstat(file.fileno())
+            if status.st_size or status.st_mtime < time.time() - _UNLOCKED_SECONDS:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                draft.unlink()
 
 
 def private_folder(path: Path) -> Path:

@@ -1,6 +1,7 @@
 """The game's state as one JSON object, which characters read and change."""
 
 import copy
+import json
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -36,17 +37,25 @@ class Change(Struct, frozen=True, rename="camel"):
 
 
 Listener = Callable[[Change], None]
+_Leaf = tuple[Path, JSON, JSON]
+"""Where a value has changed, from what, and to what."""
 
 
 class WorldState:
-    """Each operation is atomic, and may come from any thread. Paths are dotted: `crew.0.name`."""
+    """Each operation is atomic, and may come from any thread. Paths are dotted: `crew.0.name`.
 
-    def __init__(self, state: JSONObject | None = None) -> None:
+    An operation fails if it would make the state's JSON grow past `max_bytes`.
+    """
+
+    def __init__(self, state: JSONObject | None = None, *, max_bytes: int | None = None) -> None:
         self.version = 0
         """Rises by 1 with each operation that changes something."""
         self._state: JSONObject = _checked({} if state is None else state, ())
         self._listeners: dict[object, tuple[Path, Listener]] = {}
         self._lock = threading.RLock()
+        self._max_bytes = max_bytes
+        self._most_bytes = _size(self._state) if max_bytes else 0
+        """The state is no larger than this."""
 
     def get(self, path: str = "", default: JSON = None) -> JSON:
         value = found(self._state, parse_path(path))
@@ -104,13 +113,36 @@ class WorldState:
         old = found(self._state, path)
         if is_same(old, new):
             return
-        self._state = replaced(self._state, path, new)
+        state = replaced(self._state, path, new)
+        changes = [*_leaves(path, old, new)] if by_leaf else [(path, old, new)]
+        self._check_size(state, changes, path)
+        self._state = state
         self.version += 1
         listeners = [*self._listeners.values()]
-        for where, before, after in _leaves(path, old, new) if by_leaf else [(path, old, new)]:
+        for where, before, after in changes:
             for watched, listener in listeners:
                 if is_within(where, watched) or is_within(watched, where):
                     listener(Change(dotted(where), *copy.deepcopy((before, after))))
+
+    def _check_size(self, state: JSONObject, changes: list[_Leaf], path: Path) -> None:
+        """Measures the whole only when the sum of all that was ever added passes the limit."""
+        if self._max_bytes is None:
+            return
+        added = (
+            _size([[[step] for step in at], new]) for at, _, new in changes if new is not UNSET
+        )
+        size = self._most_bytes + sum(added)
+        if size > self._max_bytes:
+            size = _size(state)
+            if size > self._max_bytes and size > _size(self._state):
+                problem = f"the world would grow past {self._max_bytes >> 20} MiB"
+                raise WorldError(dotted(path), f"{problem}, and could not be loaded again")
+        self._most_bytes = size
+
+
+def _size(value: JSON) -> int:
+    """As a wasteful writer would send it: with spaces, and all but ASCII escaped."""
+    return len(json.dumps(value))
 
 
 def _checked(value: JSON, path: Path) -> JSON:
@@ -125,7 +157,7 @@ def _checked(value: JSON, path: Path) -> JSON:
     return value
 
 
-def _leaves(path: Path, old: JSON, new: JSON) -> Iterator[tuple[Path, JSON, JSON]]:
+def _leaves(path: Path, old: JSON, new: JSON) -> Iterator[_Leaf]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             if old.get(key, UNSET) is not new.get(key, UNSET):

@@ -1,6 +1,7 @@
 """Converts Llama-architecture safetensors to a quantized GGUF, one tensor at a time."""
 
 import math
+import re
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -18,6 +19,7 @@ from oam.core.files import read_json
 from oam.core.json import JSONObject
 from oam.engine.llama.library import QUANTIZATIONS, quantize
 from oam.store.progress import ProgressBar
+from oam.store.space import check_space
 from oam.store.tokenizer import TokenizerSource
 
 _ARCHITECTURES = {"llama": "llama", "mistral": "llama", "smollm3": "smollm3"}
@@ -25,6 +27,8 @@ _ARCHITECTURES = {"llama": "llama", "mistral": "llama", "smollm3": "smollm3"}
 _SMOLLM3_LAYERS_PER_NOPE = 4
 _TYPES = {name: gguf.GGMLQuantizationType[name] for name in ("F32", "F16", "BF16")}
 _SMALL_PARAMETERS = 10**9
+_EXTRA_BITS = 1
+"""For each weight: its share of the scales, and of the tensors that are kept more exact."""
 
 
 def check_convertible(config: JSONObject, quantization: str | None, name: str) -> None:
@@ -41,12 +45,23 @@ def check_convertible(config: JSONObject, quantization: str | None, name: str) -
         )
 
 
+def conversion_bytes(config: JSONObject, weights_bytes: int, quantization: str | None) -> int:
+    """About what `convert` writes: an unquantized copy of the weights, and the result."""
+    is_wide = "float32" in (config.get("torch_dtype"), config.get("dtype"))
+    parameters = weights_bytes // (4 if is_wide else 2)
+    quantization = quantization or _usual_quantization(config, parameters)
+    bits = int(re.findall(r"\d+", quantization)[0]) + _EXTRA_BITS
+    return weights_bytes + parameters * bits // 8
+
+
 def convert(folder: Path, work: Path, quantization: str | None, name: str) -> Path:
     """Write the GGUF into the folder `work`, and return its path."""
     whole, result = work / "unquantized.gguf", work / "model.gguf"
     try:
         config = read_json(folder / "config.json")
         check_convertible(config, quantization, name)
+        weights_bytes = sum(path.stat().st_size for path in folder.glob("model*.safetensors"))
+        check_space(work, conversion_bytes(config, weights_bytes, quantization), name)
         parameters = _write(folder, config, whole, name)
     except OamError as error:
         code = "model_unavailable" if error.code == "invalid_input" else error.code

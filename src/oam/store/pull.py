@@ -8,11 +8,12 @@ from oam.core.errors import OamError
 from oam.core.files import read_json
 from oam.core.sizes import readable_size
 from oam.store import shelf
-from oam.store.convert import check_convertible, convert
+from oam.store.convert import check_convertible, conversion_bytes, convert
 from oam.store.gguf_names import choose_gguf, choose_projector
 from oam.store.hub import Refused, Repository
 from oam.store.progress import announce
 from oam.store.reference import DEFAULTS, HubModel, ModelFolder
+from oam.store.space import REMEDY, check_space, has_run_out
 
 _SMALL_FILES = (
     *("README.md", "chat_template.jinja", "model.safetensors.index.json"),
@@ -38,16 +39,29 @@ def pull(model: HubModel | ModelFolder) -> Path:
     try:
         with shelf.working_on(name) as work:
             if not shelf.find(model):  # unless the process that we waited for has done it
-                ready, scratch = _emptied(work / "ready"), _emptied(work / "scratch")
-                for file in _files(model, source, work / "download", scratch):
-                    _flush(file.rename(ready / file.name))
-                shutil.rmtree(shelf.folder_of(name), ignore_errors=True)
-                ready.rename(shelf.folder_of(name))
+                _make(model, source, work, shelf.folder_of(name))
     except OSError as error:
         raise OamError("io_error", f"{model}: could not be stored: {error}") from None
     path = shelf.find(model)
     assert path
     return path
+
+
+def _make(model: HubModel | ModelFolder, source: Repository | Path, work: Path, home: Path) -> None:
+    """A failure leaves only the downloads, for the next try; on a full disk, not even those."""
+    try:
+        ready, scratch = _emptied(work / "ready"), _emptied(work / "scratch")
+        for file in _files(model, source, work / "download", scratch):
+            _flush(file.rename(ready / file.name))
+        shutil.rmtree(home, ignore_errors=True)
+        ready.rename(home)
+    except (OSError, RuntimeError) as error:
+        if not has_run_out(error, work):
+            raise
+        shutil.rmtree(work, ignore_errors=True)
+        raise OamError("io_error", f"{model}: the disk ran out of space; {REMEDY}") from None
+    finally:
+        shutil.rmtree(work / "scratch", ignore_errors=True)
 
 
 def _files(
@@ -65,7 +79,8 @@ def _files(
         config = read_json(source.download("config.json", download))
         check_convertible(config, model.quantization, name)
         small = [file for file in _SMALL_FILES if file in source.files]
-        _download(source, [*small, *weights], download, name)
+        room = conversion_bytes(config, sum(map(source.size_bytes, weights)), model.quantization)
+        _download(source, [*small, *weights], download, name, room)
         source = download
     elif not (source / "config.json").exists():
         raise OamError("model_unavailable", f"{source}: holds no .gguf file and no config.json")
@@ -73,10 +88,15 @@ def _files(
     return [convert(source, scratch, model.quantization, name)]
 
 
-def _download(repository: Repository, files: list[str], folder: Path, name: str) -> list[Path]:
+def _download(
+    repository: Repository, files: list[str], folder: Path, name: str, more_bytes: int = 0
+) -> list[Path]:
+    """`more_bytes` must be free afterwards."""
     size = sum(repository.size_bytes(file) for file in files)
     for abandoned in folder.rglob("*.incomplete"):  # the hub client never resumes these
         abandoned.unlink()
+    missing = sum(repository.size_bytes(file) for file in files if not (folder / file).exists())
+    check_space(folder.parent, missing + more_bytes, name)
     announce(f"Downloading {name} ({readable_size(size)}) from Hugging Face")
     return [repository.download(file, folder) for file in files]
 

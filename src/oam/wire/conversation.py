@@ -1,6 +1,8 @@
 """A conversation, and the file that holds it: `{"transcript", "modelName", "oam"}`."""
 
-from collections.abc import Collection, Sequence
+import errno
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +12,7 @@ from msgspec.structs import replace
 
 from oam.core.calls import ToolCall, ToolOutput, ToolRecord
 from oam.core.errors import OamError
-from oam.core.files import MAX_SAVED_BYTES, read_saved, replacing
+from oam.core.files import MAX_SAVED_BYTES, check_writable, is_own_output, read_saved, replacing
 from oam.core.json import JSON, JSONObject, Place, well_formed
 from oam.core.transcript import Calls, Entry, Instructions, Prompt, current_turn
 from oam.core.turn import Count, Options, Round, Turn
@@ -103,17 +105,42 @@ def read_conversation(path: Path) -> Conversation:
 
 
 def write_conversation(conversation: Conversation, path: Path, model: ModelInfo) -> None:
+    check_replaceable(path)
     write_document(encode(conversation, model), path)
+
+
+def check_replaceable(path: Path) -> None:
+    """A transcript takes the place of nothing but an empty file or another transcript."""
+    with saving_to(path):
+        check_writable(path)
+        if is_own_output(path):
+            raise OSError(errno.EBUSY, "this program's output goes there")
+        if path.exists() and path.stat().st_size and not _is_transcript(path):
+            raise OSError(errno.EEXIST, "it exists, and is no transcript; choose another name")
+
+
+def _is_transcript(path: Path) -> bool:
+    try:
+        document = read_saved(path)
+    except OamError:
+        return False
+    inner = document.get("transcript") if isinstance(document, dict) else None
+    return isinstance(inner, dict) and ("entries" in inner or "transcript" in inner)
+
+
+@contextmanager
+def saving_to(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OamError("io_error", f"{path}: cannot be written: {error.strerror}") from None
 
 
 def write_document(document: JSONObject, path: Path) -> None:
     if len(data := msgspec.json.encode(document)) > MAX_SAVED_BYTES:  # it would not open again
         raise OamError("io_error", f"{path}: would be larger than {MAX_SAVED_BYTES >> 20} MiB")
-    try:
-        with replacing(path) as file:
-            file.write(data)
-    except OSError as error:
-        raise OamError("io_error", f"{path}: cannot be written: {error.strerror}") from None
+    with saving_to(path), replacing(path) as file:
+        file.write(data)
 
 
 def decode(document: JSON, place: Place) -> Conversation:

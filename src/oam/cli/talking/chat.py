@@ -17,7 +17,6 @@ from oam.cli.console.printers import Printer
 from oam.cli.console.terminal import is_terminal, write
 from oam.cli.exit_codes import CALLS_PENDING, EXIT_CODES
 from oam.cli.signals import interrupting_signal
-from oam.cli.talking import transcripts
 from oam.cli.talking.asking import ask_for_outputs
 from oam.cli.talking.session import Session, follow
 from oam.cli.talking.session_flags import SessionFlags
@@ -48,6 +47,15 @@ class Chat:
         self._flags = flags
         self._new_printer = new_printer
         self._session = Session(flags, new_printer())
+        saver = self._session.saver
+        if saver.target and saver.files.holds_another(saver.target):
+            raise OamError(
+                "usage",
+                f"{saver.target} holds a conversation; go on with it with --resume {saver.target},"
+                " or choose another name",
+            )
+        self._is_saved = False
+        """The last step that the model has read is in the user's transcript."""
         self._is_typed = is_terminal(sys.stdin)
         self._runner = asyncio.Runner()
         self._usage = Usage()
@@ -66,8 +74,7 @@ class Chat:
                     self._guarded(lambda: self._turn(None))
                 while not self._agent.conversation.paused:
                     self._guarded(self._take_line)
-            is_saved = self._flags.save_transcript is not None
-            self._runner.run(self._agent.model.persist(conversation=is_saved))
+            self._runner.run(self._session.fill_disk_cache(self._agent, is_saved=self._is_saved))
         return 0 if self._is_typed else self._status
 
     def _begin(self) -> None:
@@ -113,6 +120,7 @@ class Chat:
         """Without a line, the paused turn goes on."""
         agent, printer, flags = self._agent, self._printer, self._flags
         outcome: Completed[Any] | Paused
+        self._is_saved = False
         if line is None:
             turn = agent.conversation.paused
             assert turn and turn.round
@@ -126,15 +134,14 @@ class Chat:
             try:
                 outputs = ask_for_outputs(outcome.calls, self._read)
             except EOFError:
-                path = Path(flags.save_transcript or transcripts.temporary_path(flags.resume))
-                self._session.save(agent, path)
-                printer.finish(outcome, transcript=well_formed(str(path.absolute())))
+                path = self._session.save_turn(agent)
+                printer.finish(outcome, transcript=well_formed(str(path)))
                 self._status = CALLS_PENDING
                 raise
             outcome = self._runner.run(follow(agent.stream_resume(outputs), printer))
         self._images, self._usage, self._status = [], self._usage + outcome.usage, 0
         printer.finish(outcome)
-        self._autosave()
+        self._is_saved = self._session.save_turn(agent) is not None
         if flags.context_status:
             printer.say(self._fill())
 
@@ -155,11 +162,11 @@ class Chat:
                     write("There are no tools.")
             case "reset":
                 agent.conversation = replace(agent.conversation, history=())
+                self._session.saver.files.start_afresh()
                 write("The conversation starts afresh.")
             case "save" if path := argument or self._flags.save_transcript:
                 path = os.path.expanduser(path.strip("'\""))  # noqa: PTH111
-                transcripts.check_writable(path)
-                self._session.save(agent, Path(path))
+                self._session.save_as(agent, Path(path))
                 write(f"Saved {path}")
             case "save":
                 raise OamError("usage", "/save needs a file's name")
@@ -168,10 +175,6 @@ class Chat:
                 write(f"Tokens: {read}, {usage.output_tokens} out. {self._fill()}")
             case _:
                 raise OamError("usage", f"/{name} is not a command. {_HELP}")
-
-    def _autosave(self) -> None:
-        if self._flags.save_transcript is not None:
-            self._session.save(self._agent, Path(self._flags.save_transcript))
 
     def _fill(self) -> str:
         talk, model = self._agent.conversation, self._agent.model

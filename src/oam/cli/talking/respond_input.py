@@ -51,11 +51,11 @@ class Flags(SessionFlags, frozen=True, kw_only=True):
     def has_outputs(self) -> bool:
         return bool(self.tool_output or self.tool_error)
 
-    def stdin_readers(self) -> list[str]:
+    def input_files(self) -> list[tuple[str, str]]:
         paths = [("--schema", self.schema), ("--messages", self.messages)]
-        outputs = [pair for pair in self.tool_output if pair.partition("=")[2] == f"@{STDIN}"]
-        own = [flag for flag, path in paths if path == STDIN] + ["--tool-output"] * len(outputs)
-        return super().stdin_readers() + own
+        values = [pair.partition("=")[2] for pair in self.tool_output]
+        paths += [("--tool-output", value[1:]) for value in values if value.startswith("@")]
+        return super().input_files() + [(flag, path) for flag, path in paths if path is not None]
 
     def read_prompt(self, files: Sequence[Attachment]) -> tuple[list[Attachment], list[str]]:
         """The attachments, and the texts that follow them."""

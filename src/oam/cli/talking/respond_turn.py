@@ -3,7 +3,6 @@
 import asyncio
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -12,10 +11,10 @@ from oam.attachments.attachment import Content
 from oam.cli.console.printers import EventPrinter, Printer, TextPrinter
 from oam.cli.console.terminal import is_terminal
 from oam.cli.exit_codes import CALLS_PENDING
-from oam.cli.talking import transcripts
 from oam.cli.talking.asking import ask_at_the_terminal
 from oam.cli.talking.code_blocks import first_block
 from oam.cli.talking.counting import counting_model, token_report
+from oam.cli.talking.paused_files import is_temporary
 from oam.cli.talking.respond_input import Flags, read_messages
 from oam.cli.talking.session import Session, follow
 from oam.core.errors import OamError
@@ -113,16 +112,19 @@ class _Respond:
                 break
             outcome = runner.run(follow(agent.stream_resume(typed), printer))
 
-        path = None if flags.save_transcript is None else Path(flags.save_transcript).absolute()
-        if isinstance(outcome, Paused):
-            path = path or transcripts.temporary_path(flags.resume)
         more = {}
-        if path:
-            session.save(agent, path)
-            more["transcript"] = well_formed(str(path))
         if flags.code and isinstance(outcome, Completed):
             more["language"], code = first_block(outcome.text)
             outcome = replace(outcome, text=code)
+        try:
+            path = session.save_turn(agent)
+        except OamError:
+            if isinstance(outcome, Completed):  # its tools have run, so it cannot be asked again
+                printer.finish(outcome, **more)
+            raise
+        if path:
+            more["transcript"] = well_formed(str(path))
         printer.finish(outcome, **more)
-        runner.run(agent.model.persist(conversation=path is not None))
+        is_saved = path is not None and not is_temporary(path)
+        runner.run(session.fill_disk_cache(agent, is_saved=is_saved))
         return CALLS_PENDING if isinstance(outcome, Paused) else 0

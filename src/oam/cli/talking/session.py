@@ -18,10 +18,13 @@ from oam.cli.console.questions import is_attended, typed_input
 from oam.cli.talking import transcripts
 from oam.cli.talking.approving import TerminalGate
 from oam.cli.talking.private_state import PrivateState, upgrade_stored
+from oam.cli.talking.saving import Saver
 from oam.cli.talking.session_flags import SessionFlags
 from oam.core.events import Completed, Event, Paused
 from oam.core.images import check_count
+from oam.core.json import JSONObject
 from oam.core.notices import redirected
+from oam.core.settings import state_folder
 from oam.core.transcript import Prompt
 from oam.core.turn import Options
 from oam.models.choice import open_model
@@ -31,7 +34,7 @@ from oam.models.scripted import SCRIPTED
 from oam.tools.approval import ToolRules, check_patterns, gated
 from oam.tools.mcp.toolset import McpTools
 from oam.tools.tool import checked_set, set_warnings
-from oam.wire.conversation import Conversation
+from oam.wire.conversation import Conversation, saving_to
 
 
 class Session:
@@ -41,9 +44,18 @@ class Session:
         self._flags = flags
         self.printer = printer
         upgrade_stored()
+        self.saver = Saver(flags)
         self.conversation, self._state = Conversation(), PrivateState()
         if flags.resume is not None:
             self.conversation, self._state = transcripts.load(flags.resume)
+        # Instructions from a temporary file may hold the files of a chat.
+        is_temporary = self.saver.temporary is not None
+        self._cacheable_instructions = (
+            flags.instructions or "",
+            "" if is_temporary else self.conversation.instructions.text,
+        )
+        if not self.conversation.paused:  # it was put there because a save failed, and stays
+            self.saver.temporary = None
         self._disarmed = transcripts.disarmed(self.conversation)
         own = tuple(t for t in self.conversation.tools if t.name not in self._state.mcp_tools)
         tools = flags.read_tools(own)
@@ -53,8 +65,6 @@ class Session:
         check_count(len(flags.image))
         self.attachments = [*map(read_attachment, flags.file)]
         self.attachments += [read_attachment(path, is_image=True) for path in flags.image]
-        if flags.save_transcript is not None:
-            transcripts.check_writable(flags.save_transcript)
 
     @contextmanager
     def connected(self) -> Iterator[None]:
@@ -142,8 +152,29 @@ class Session:
             self.printer.notice(notice)
         return contents
 
-    def save(self, agent: Agent, path: Path) -> None:
-        transcripts.save(agent.conversation, path, agent.model.info, self._state)
+    def save_as(self, agent: Agent, path: Path) -> None:
+        self.saver.check(path)
+        self.saver.save(self._document(agent), path)
+
+    def save_turn(self, agent: Agent) -> Path | None:
+        """After it has completed or paused. Returns the file that holds it, if one does."""
+        saver, path = self.saver, None
+        if agent.conversation.paused:
+            path = saver.save_paused(self._document(agent))
+        else:
+            if saver.target:
+                path = saver.save_completed(self._document(agent))
+            saver.drop_temporary()
+        return path
+
+    async def fill_disk_cache(self, agent: Agent, *, is_saved: bool) -> None:
+        """With what the user has saved, or else with the command line's instructions and tools."""
+        if is_saved or agent.conversation.instructions.text in self._cacheable_instructions:
+            await agent.model.persist(conversation=is_saved)
+
+    def _document(self, agent: Agent) -> JSONObject:
+        with saving_to(state_folder()):
+            return transcripts.document_of(agent.conversation, agent.model.info, self._state)
 
 
 async def follow(stream: Stream[Event], printer: Printer) -> Completed[Any] | Paused:

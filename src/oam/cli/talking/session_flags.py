@@ -50,9 +50,13 @@ class SessionFlags(Struct, frozen=True, kw_only=True):
         if len(readers := self.stdin_readers()) > 1:
             raise OamError("usage", f"{' and '.join(readers)} cannot both read standard input")
 
+    def input_files(self) -> list[tuple[str, str]]:
+        """Each flag with its path, but for the transcript that is resumed."""
+        paths = [("--file", path) for path in self.file] + [("--image", p) for p in self.image]
+        return paths if self.tools is None else [("--tools", self.tools), *paths]
+
     def stdin_readers(self) -> list[str]:
-        paths = [("--tools", self.tools), ("--resume", self.resume)]
-        paths += [("--file", path) for path in self.file] + [("--image", p) for p in self.image]
+        paths = [*self.input_files(), ("--resume", self.resume)]
         return [flag for flag, path in paths if path == STDIN]
 
     def options(self) -> OptionChanges:
