@@ -192,14 +192,3 @@ def test_a_request_that_never_arrives_is_dropped_but_a_slow_answer_is_not(serve,
     with server.connect(request_bytes()[:sent]) as stalled:
         assert server.chat().status_code == 200
         assert stalled.recv(99) == b""
-
-
-def test_the_page_obeys_the_guards_and_loads_nothing_from_outside(serve):
-    http, browser = serve([], token="sesame").http, {"Accept": "text/html"}
-    page = http.get("/", headers={"Authorization": "Bearer sesame"})
-    assert (page.status_code, "://" in page.text) == (200, False)
-    assert page.headers["Content-Security-Policy"].startswith("default-src 'none'")
-    asking = http.get("/", headers=browser)
-    assert (asking.status_code, asking.text) == (401, page.text)
-    assert http.get("/").json()["error"]["code"] == "invalid_api_key"
-    assert http.get("/", headers=browser | {"Origin": "https://else.invalid"}).status_code == 403

@@ -26,6 +26,7 @@ from oam.server.errors import ApiError, api_error, json_response
 from oam.server.exchange import Codec
 from oam.server.guards import Guards
 from oam.server.page import page_response
+from oam.server.page.markdown import markdown_response
 from oam.server.request_log import RequestLog
 from oam.server.settings import Settings
 
@@ -44,6 +45,7 @@ def create_app(model: Model, settings: Settings, *, is_available: bool = True) -
             _not_served, "Text completions are not served; use /v1/chat/completions."
         ),
         "/v1/embeddings": partial(_not_served, "Embeddings are not served."),
+        "/page/markdown": markdown_response,
     }
     gets = {
         "/": _page,

@@ -1,4 +1,4 @@
-"""The page at `/`: three static files, sent as one document that may load nothing else."""
+"""The page at `/`: its files, sent as one document that may load nothing else."""
 
 import base64
 import functools
@@ -7,6 +7,35 @@ from collections.abc import Mapping
 from importlib.resources import files
 
 from starlette.responses import HTMLResponse
+
+# A browser would ask for separate files without the server's key. So the scripts are joined into
+# one module, in which each uses only those before it.
+_PARTS = {
+    "style": ("page.css",),
+    "script": (
+        "dom.js",
+        "storage.js",
+        "api.js",
+        "connection.js",
+        "settings.js",
+        "answer.js",
+        "turn.js",
+        "turn_view.js",
+        "scrolling.js",
+        "chat.js",
+        "log.js",
+        "page.js",
+    ),
+}
+_POLICY = (
+    "default-src 'none'",
+    "connect-src 'self'",
+    "img-src data:",
+    "frame-ancestors 'none'",
+    "form-action 'none'",
+    "base-uri 'none'",
+    "require-trusted-types-for 'script'",  # no string can be parsed as HTML
+)
 
 
 def page_response(status: int = 200, headers: Mapping[str, str] | None = None) -> HTMLResponse:
@@ -21,10 +50,10 @@ def _document() -> tuple[str, str]:
         return (files(__name__) / name).read_text("utf-8")
 
     html = read("index.html")
-    policy = "default-src 'none'; connect-src 'self'; img-src data:; frame-ancestors 'none'"
-    for tag, name in (("style", "page.css"), ("script", "page.js")):
-        text = read(name)
+    policy = [*_POLICY]
+    for tag, names in _PARTS.items():
+        text = "\n".join(map(read, names))
         html = html.replace(f"</{tag}>", f"{text}</{tag}>")
         digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
-        policy += f"; {tag}-src 'sha256-{digest}'"
-    return html, f"{policy}; form-action 'none'; base-uri 'none'"
+        policy.append(f"{tag}-src 'sha256-{digest}'")
+    return html, "; ".join(policy)
