@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.fake_engine import FakeRunner, copying, fake_engine, vocabulary
+from support.fake_engine import KINDS, FakeRunner, copying, fake_engine, vocabulary
 
 from oam import OamError
 from oam.core.sampling import GREEDY, Sampling
 from oam.decoding.grammar import answer_grammar
 from oam.engine import disk_cache
 from oam.engine.disk_store import DiskStore, model_folder
+from oam.engine.prefix_store import Saved
 from oam.engine.request import Branch, Finish, Request
 from oam.engine.sampler import Sampler
 from oam.schema.schema import Schema
@@ -91,10 +92,10 @@ requests = st.builds(
     st.sampled_from([one_by_one, together]),
     st.sampled_from([320, 500, 8192]),
     st.sampled_from([0, 10**6]),
-    st.booleans(),
+    st.sampled_from([*KINDS.values()]),
 )
-def test_no_fast_path_changes_the_output(requests, run, capacity, memory_bytes, can_rewind):
-    runner = FakeRunner(WIDTH, can_rewind=can_rewind)
+def test_no_fast_path_changes_the_output(requests, run, capacity, memory_bytes, kind):
+    runner = FakeRunner(WIDTH, **kind)
     with fake_engine(runner, WORDS, capacity=capacity, memory_bytes=memory_bytes) as engine:
         assert outputs(run(engine, *requests)) == plainly(*requests)
 
@@ -281,8 +282,8 @@ def test_the_disk_keeps_to_its_limit_and_drops_the_least_used(tmp_path, monkeypa
     monkeypatch.setenv("OAM_CACHE_LIMIT_MB", "1")
     store = DiskStore(model_folder("a"))
     for tokens in [(1,), (1, 2), (3,), (4,)]:
-        store.put(tokens, np.zeros(400_000, np.uint8))
+        store.put(tokens, Saved(np.zeros(400_000, np.uint8), {}))
         for entry in disk_cache.files():  # the clock may be too coarse to order them
             os.utime(entry.path, (entry.used_at - 10,) * 2)
-    store.put((5,), np.zeros(2_000_000, np.uint8))
+    store.put((5,), Saved(np.zeros(2_000_000, np.uint8), {}))
     assert set(store.prefixes()) == {(3,), (4,)}

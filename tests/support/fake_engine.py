@@ -1,5 +1,6 @@
 """The real engine over a runner whose logits are an exact function of the tokens before them."""
 
+import itertools
 import json
 import re
 import zlib
@@ -38,6 +39,11 @@ END = 256 + len(WORDS)
 SMOLLM2_TEMPLATE = "{# named SmolLM #}" + CHATML
 HEADER = b"<|im_start|>assistant\n"
 STEPPED_COSTS = PassCosts((0.032, 0.048, 0.066, 0.053, 0.08, 0.095, 0.11, 0.091), 0.002)
+KINDS = {  # of `FakeRunner`
+    "attention": {},
+    "sliding": {"sliding_window": 32},
+    "recurrent": {"can_rewind": False},
+}
 
 
 def vocabulary(*, call_tokens=False):
@@ -94,17 +100,22 @@ def in_turn(words, *replies):
 
 
 class FakeRunner:
-    """Fails on whatever llama.cpp would refuse."""
+    """Fails on whatever llama.cpp would refuse, or would get wrong without a word."""
 
-    def __init__(self, width, logits=copying, slots=4, can_rewind=True):
-        self.slots, self.can_rewind = slots, can_rewind
+    def __init__(self, width, logits=copying, slots=4, can_rewind=True, sliding_window=0):
+        self.slots, self.can_rewind, self.sliding_window = slots, can_rewind, sliding_window
         self.width, self.logits = width, logits
         self.passes = []
+        self.most_cells = 0
+        self._new_cell = itertools.count()
         self.close()
 
     def close(self):
         self.held = [[] for _ in range(self.slots)]
         self.cells = 0
+        self._cells_of = [[] for _ in range(self.slots)]
+        self._first = [0] * self.slots  # of the positions that a sliding window's layers hold
+        self._recurrent_at = [0] * self.slots
 
     def reserve(self, cells):
         self.cells = max(self.cells, cells)
@@ -115,33 +126,77 @@ class FakeRunner:
         self.passes.append(spans)
         for span in spans:
             assert span.tokens and span.start == len(self.held[span.slot])
-            self.held[span.slot] += span.tokens
-        assert sum(map(len, self.held)) <= self.cells
+            assert self._is_whole(span.slot)
+            self._append(span.slot, span.tokens)
+        if len(spans) > 1:  # sequences that run together overwrite what has left their windows
+            for span in spans:
+                self._first[span.slot] = self._window_start(span.start)
+        self.most_cells = max(self.most_cells, self._used_cells())
         return [
             {at: self.logits(self.held[span.slot][: at + 1], self.width) for at in span.rows}
             for span in spans
         ]
 
     def truncate(self, slot, length):
-        assert self.can_rewind or length == 0
-        del self.held[slot][length:]
+        del self.held[slot][length:], self._cells_of[slot][length:]
+        if length == 0:
+            self._first[slot] = self._recurrent_at[slot] = 0
+        assert self._is_whole(slot)
+
+    def first_position(self, slot):
+        return self._first[slot]
+
+    def checkpoint(self, slot):
+        assert self._is_whole(slot)
+        return np.array([zlib.crc32(np.array(self.held[slot]).tobytes())]).view(np.uint8)
+
+    def rewind(self, slot, length, checkpoint):
+        self._first[slot], self._recurrent_at[slot] = self._window_start(length - 1), length
+        self.truncate(slot, length)
+        assert checkpoint.tobytes() == self.checkpoint(slot).tobytes()
 
     def copy(self, source, target, length):
         assert not self.held[target]
         self.held[target] = self.held[source][:length]
+        self._cells_of[target] = self._cells_of[source][:length]
+        self._first[target] = self._first[source]
+        self._recurrent_at[target] = self._recurrent_at[source]
 
     def save(self, slot):
-        return np.array(self.held[slot], np.int32).view(np.uint8)
+        assert self._is_whole(slot)
+        first = max(self._first[slot], self._window_start(len(self.held[slot]) - 1))
+        return np.array([first, *self.held[slot]], np.int32).view(np.uint8)
 
     def restore(self, slot, state):
         assert not self.held[slot]
-        self.held[slot] = np.frombuffer(state.tobytes(), np.int32).tolist()
+        if state.size % 4:
+            return False
+        self._first[slot], *tokens = np.frombuffer(state.tobytes(), np.int32).tolist()
+        self._append(slot, tokens)
         return True
+
+    def _append(self, slot, tokens):
+        self.held[slot] += tokens
+        self._cells_of[slot] += itertools.islice(self._new_cell, len(tokens))
+        self._recurrent_at[slot] = len(self.held[slot])
+        assert self._used_cells() <= self.cells
+
+    def _used_cells(self):
+        return len(set().union(*self._cells_of))
+
+    def _window_start(self, position):
+        return max(0, position - self.sliding_window + 1) if self.sliding_window else 0
+
+    def _is_whole(self, slot):
+        """Every layer holds what the next token needs."""
+        length = len(self.held[slot])
+        is_in_step = self.can_rewind or self._recurrent_at[slot] == length
+        return is_in_step and self._first[slot] <= self._window_start(length)
 
 
 @contextmanager
 def fake_engine(runner, words, *, fast=True, capacity=8192, memory_bytes=10**6, disk=None):
-    cache = PrefixCache(runner, MemoryStore(memory_bytes), disk)
+    cache = PrefixCache(runner, MemoryStore(memory_bytes), disk, words.ends)
     costs = STEPPED_COSTS if fast else PassCosts()
     engine = Engine(runner, words, cache, costs, capacity, Techniques(fast, fast, fast))
     try:

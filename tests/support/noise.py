@@ -1,14 +1,13 @@
-"""Tiny models of random weights, with real vocabularies and real chat templates."""
+"""Tiny models of random weights, with real architectures, vocabularies and chat templates."""
 
 import hashlib
 from pathlib import Path
 
 import gguf
-import numpy as np
 
+from support import architectures
 from support.downloads import FOLDER, llama_cpp_file
 
-WIDTH, HEADS = 32, 2
 CHATML = ["<|im_start|>", "<|im_end|>"]
 QWEN = ["<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>", "<think>", "</think>"]
 LFM = [*CHATML, "<|tool_call_start|>", "<|tool_call_end|>"]
@@ -20,21 +19,22 @@ MODELS = {  # architecture, vocabulary, template, markers that the vocabulary's 
     "qwen3": ("qwen3", "qwen2", "Qwen-Qwen3-0.6B", QWEN),
     # Without its markers, so that markers as plain text are tried too.
     "qwen2.5": ("llama", "qwen2", "Qwen-Qwen2.5-7B-Instruct", []),
-    "qwen3.5": ("llama", "qwen35", "Qwen3.5-4B", QWEN),
+    "qwen3.5": ("qwen35", "qwen35", "Qwen3.5-4B", QWEN),
     "llama3": ("llama", "llama-bpe", "meta-llama-Llama-3.2-3B-Instruct", []),
-    "gemma4": ("llama", "gemma-4", "google-gemma-4-31B-it", []),
-    "phi3": ("llama", "phi-3", "microsoft-Phi-3.5-mini-instruct", []),
+    "gemma4": ("gemma4", "gemma-4", "google-gemma-4-31B-it", []),
+    "phi3": ("phi3", "phi-3", "microsoft-Phi-3.5-mini-instruct", []),
     # llama.cpp holds no vocabulary of the rest; each has another, with its own markers added.
     "qwen3-coder": ("llama", "gpt-2", "Qwen3-Coder", CHATML + QWEN),
-    "lfm2.5": ("llama", "gpt-2", "LFM2.5-8B-A1B", LFM),
+    "lfm2.5": ("lfm2", "gpt-2", "LFM2.5-8B-A1B", LFM),
     "nemo": ("llama", "llama-spm", "mistralai-Mistral-Nemo-Instruct-2407", []),
     "ministral": ("llama", "gpt-2", "mistralai-Ministral-3-14B-Reasoning-2512", MISTRAL),
-    "gpt-oss": ("llama", "gpt-2", "openai-gpt-oss-120b", HARMONY),
+    "gpt-oss": ("gpt-oss", "gpt-2", "openai-gpt-oss-120b", HARMONY),
 }
 
 
 def noise_model(name):
-    recipe = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:8]
+    sources = Path(__file__).read_bytes() + Path(architectures.__file__).read_bytes()
+    recipe = hashlib.sha256(sources).hexdigest()[:8]
     path = FOLDER / f"noise-{name}-{recipe}.gguf"
     if not path.exists():
         _write(path.with_suffix(".part"), name)
@@ -55,26 +55,28 @@ def _write(path, name):
     for key, value in tokenizer.items():
         writer.add_key_value(key, value, *fields[key].types)
     writer.add_chat_template(llama_cpp_file(f"{template}.jinja").read_text())
-    writer.add_context_length(8192)
-    writer.add_embedding_length(WIDTH)
-    writer.add_block_count(1)
-    writer.add_feed_forward_length(WIDTH)
-    writer.add_head_count(HEADS)
-    writer.add_head_count_kv(HEADS)
-    writer.add_layer_norm_rms_eps(1e-6)
+    architectures.add_weights(writer, len(tokens), context_length=8192)
+    architectures.finish(writer)
 
-    random = np.random.default_rng(7)
-    shapes = {"token_embd": (len(tokens), WIDTH), "output": (len(tokens), WIDTH)}
-    for part in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
-        shapes[f"blk.0.{part}"] = (WIDTH, WIDTH)
-    for tensor, shape in shapes.items():
-        writer.add_tensor(f"{tensor}.weight", random.normal(0, 0.2, shape).astype(np.float16))
-    norms = dict.fromkeys(("output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"), WIDTH)
-    if architecture == "qwen3":
-        norms |= dict.fromkeys(("blk.0.attn_q_norm", "blk.0.attn_k_norm"), WIDTH // HEADS)
-    for tensor, size in norms.items():
-        writer.add_tensor(f"{tensor}.weight", np.ones(size, np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+
+def byte_model(path, architecture, context_length=8192, **options):
+    """Its tokens are the 256 bytes and then ChatML's markers, so it is written and loaded at once.
+
+    `sampling` is for the header's `general.sampling` keys. The rest go to the writer.
+    """
+    sampling = options.pop("sampling", {})
+    writer = gguf.GGUFWriter(path, architecture, **options)
+    markers = [*reversed(CHATML), "<unk>"]
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list([*(f"<0x{byte:02X}>" for byte in range(256)), *markers])
+    writer.add_token_types([gguf.TokenType.BYTE] * 256 + [gguf.TokenType.CONTROL] * len(markers))
+    writer.add_eos_token_id(256)
+    writer.add_bos_token_id(257)
+    writer.add_unk_token_id(258)
+    writer.add_add_space_prefix(False)
+    for key, value in sampling.items():
+        add = writer.add_int32 if isinstance(value, int) else writer.add_float32
+        add(f"general.sampling.{key}", value)
+    architectures.add_weights(writer, 256 + len(markers), context_length)
+    architectures.finish(writer)
+    return path

@@ -65,7 +65,8 @@ context_size = click.option(
     "--context-size",
     type=POSITIVE,
     metavar="TOKENS",
-    help="The context window: 8192 by default, and at most what the model was trained for.",
+    help="The context window: by default 8192 to 32768, as memory allows, and at most what the"
+    " model was trained for.",
 )
 permissive = click.option(
     "--permissive", is_flag=True, help="Loosen the guardrails of Apple's model; others have none."

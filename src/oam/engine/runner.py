@@ -37,20 +37,40 @@ class Runner(Protocol):
 
     slots: int
     can_rewind: bool
+    """False if some layers are recurrent: they hold one state for a whole sequence."""
+    sliding_window: int
+    """How many of the latest positions some layers attend to, or 0 if all attend to all."""
 
     def reserve(self, cells: int) -> None:
-        """Make room for this many tokens over all slots."""
+        """Make room for this many tokens over all slots. Those that slots share count once."""
 
     def decode(self, spans: Sequence[Span]) -> list[dict[int, Logits]]:
         """Run one pass. Each span's logits, by position, are valid until the next call."""
 
     def truncate(self, slot: int, length: int) -> None:
-        """Forget all but the first positions. Without `can_rewind`, `length` must be 0."""
+        """Forget all but the first positions.
+
+        Unless `length` is 0, that needs `can_rewind`, and all of the sliding window that the next
+        token attends to. Otherwise only `rewind` will do.
+        """
+
+    def first_position(self, slot: int) -> int:
+        """The earliest that the sliding window's layers hold. Any pass or `restore` may move it."""
+
+    def checkpoint(self, slot: int) -> State:
+        """The part of the slot's state that `truncate` cannot bring back."""
+
+    def rewind(self, slot: int, length: int, checkpoint: State) -> None:
+        """Go back to the length at which `checkpoint` was taken, in any slot, of these tokens."""
 
     def copy(self, source: int, target: int, length: int) -> None:
-        """Give an empty slot the first positions of another."""
+        """Give an empty slot the first positions of another, to share their cells.
 
-    def save(self, slot: int) -> State: ...
+        Where `truncate` could not cut the source to this length, `rewind` must follow.
+        """
+
+    def save(self, slot: int) -> State:
+        """Leaves out the positions before the sliding window."""
 
     def restore(self, slot: int, state: State) -> bool:
         """Fill an empty slot from `save`. False if the state does not fit this model."""

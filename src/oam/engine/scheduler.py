@@ -1,15 +1,15 @@
 """Decides what goes into each forward pass, and what its logits mean for each sequence."""
 
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from msgspec.structs import replace
 
+from oam.engine.admission import Admission
 from oam.engine.drafts import Guess
 from oam.engine.pass_costs import PassCosts
 from oam.engine.pictures import position_after
-from oam.engine.prefix_cache import WORTH_KEEPING, PrefixCache, Slot
+from oam.engine.prefix_cache import PrefixCache
 from oam.engine.prefix_store import common_length
 from oam.engine.runner import BATCH_TOKENS, MAX_ROWS, Logits, Span
 from oam.engine.sequence import Sequence
@@ -18,7 +18,8 @@ PASS_SECONDS = 2.0
 """About the longest pass: how long a new request or a cancellation may wait."""
 SHARED_PASS_SECONDS = 0.3
 """The same while some sequence is writing, so that a long prompt does not stall it."""
-_GROWING_ROOM = 256
+_OLDEST_SHARE = 4
+"""The oldest long prompt gets this fraction of each pass, however much short work there is."""
 
 Batch = dict[Sequence, Span]
 
@@ -33,49 +34,40 @@ class Scheduler:
         self._costs = costs
         self._largest_size = costs.size_within(PASS_SECONDS)
         self._shared_size = costs.size_within(SHARED_PASS_SECONDS)
-        self._capacity = capacity
         self._can_rewind = can_rewind
-        self._waiting: deque[Sequence] = deque()
-        self._running: dict[Sequence, Slot] = {}  # oldest first
+        self._admission = Admission(cache, capacity)
+        self._running = self._admission.running
 
     @property
     def is_idle(self) -> bool:
-        return not (self._waiting or self._running)
+        return not self._admission.sequences
 
     def add(self, sequence: Sequence) -> None:
         if sequence.wants_more:
-            self._waiting.append(sequence)
+            self._admission.add(sequence)
         else:  # the grammar left the model nothing to choose
             sequence.flush()
 
     def cancel(self, sequence: Sequence) -> None:
-        if sequence in self._running:
-            self._cache.release(self._running.pop(sequence))
-        elif sequence in self._waiting:
-            self._waiting.remove(sequence)
+        self._admission.remove(sequence)
 
     def fail_all(self, error: Exception) -> None:
-        for sequence in [*self._running, *self._waiting]:
+        for sequence in list(self._admission.sequences):
             sequence.fail(error)
-        self._running.clear()
-        self._waiting.clear()
+            self.cancel(sequence)
         self._cache.reset()
 
     def plan(self) -> Batch:
-        self._make_room()
-        self._admit()
+        self._admission.update()
         unread = {seq: len(seq.tokens) - len(slot.tokens) for seq, slot in self._running.items()}
         is_anyone_writing = any(sequence.has_sampled for sequence in unread)
         room = self._shared_size if is_anyone_writing and len(unread) > 1 else self._largest_size
-        counts = {}
-        for sequence in sorted(unread, key=unread.__getitem__):  # short work passes long work
-            if count := room and self._share(sequence, room):
-                counts[sequence] = count
-                room = max(0, room - count)
+        counts = self._counts(unread, room)
+        room = max(0, room - sum(counts.values()))
         drafts = self._drafts([seq for seq in counts if counts[seq] == unread[seq]], counts, room)
         batch = {seq: self._span(seq, count, drafts.get(seq, [])) for seq, count in counts.items()}
         self._pad(batch)
-        self._cache.reserve(sum(len(span.tokens) for span in batch.values()))
+        self._cache.slots.reserve(sum(len(span.tokens) for span in batch.values()))
         return batch
 
     def advance(self, batch: Batch, logits: list[dict[int, Logits]]) -> None:
@@ -88,11 +80,13 @@ class Scheduler:
             kept = span.start + common_length(span.tokens, sequence.tokens[span.start :])
             if not sequence.is_done:  # its last token is read again if it came without logits
                 kept = min(kept, len(sequence.tokens) - 1)
-            self._cache.truncate(slot, kept)
+            self._cache.slots.truncate(slot, kept)
+            self._cache.checkpoint_if_due(slot)
             if sequence.is_done:
                 self.cancel(sequence)
-        for sequence in [*self._waiting, *self._running.keys() - batch.keys()]:
-            sequence.flush()  # a sign of life: its turn is coming
+        for sequence in self._admission.sequences:
+            if sequence not in batch:
+                sequence.flush()  # a sign of life: its turn is coming
 
     @contextmanager
     def _isolating(self, sequence: Sequence) -> Iterator[None]:
@@ -102,45 +96,30 @@ class Scheduler:
         except Exception as error:
             sequence.fail(error)
 
+    def _counts(self, unread: dict[Sequence, int], room: int) -> dict[Sequence, int]:
+        """How many tokens each sequence reads in this pass. Short work passes long work."""
+        set_aside = room // _OLDEST_SHARE
+        long = (seq for seq in self._admission.sequences if unread.get(seq, 0) > set_aside)
+        oldest = next(long, None)
+        if oldest:
+            room -= set_aside
+        counts = {}
+        for sequence in sorted(unread, key=unread.__getitem__):
+            if sequence is oldest:
+                room += set_aside
+            if room:
+                counts[sequence] = self._share(sequence, room)
+                room = max(0, room - counts[sequence])
+        return counts
+
     def _share(self, sequence: Sequence, room: int) -> int:
-        """How many tokens it reads in this pass. A tile goes whole, and apart from text."""
-        start = len(self._running[sequence].tokens)
+        """A tile goes whole, and apart from text. Text stops where a checkpoint is due."""
+        slot = self._running[sequence]
+        start = len(slot.tokens)
         if tile := sequence.tiles.get(start):
             return tile.cells
-        end = min((at for at in sequence.tiles if at > start), default=len(sequence.tokens))
-        return min(end - start, room)
-
-    def _load(self) -> int:
-        return sum(len(sequence.tokens) for sequence in self._running)
-
-    def _make_room(self) -> None:
-        """When the cache is full the youngest sequence waits, its state parked in memory."""
-        while len(self._running) > 1 and self._load() > self._capacity:
-            youngest, slot = self._running.popitem()
-            self._cache.release(slot)
-            self._cache.park_idle()
-            self._waiting.appendleft(youngest)
-
-    def _admit(self) -> None:
-        for sequence in list(self._waiting):
-            needed = len(sequence.tokens) + min(sequence.room, _GROWING_ROOM)
-            if not self._cache.has_free_slot or (
-                self._running and self._load() + needed > self._capacity
-            ):
-                break
-            if not self._prefix_is_coming(sequence):
-                slot = self._cache.acquire(sequence.reusable)
-                self._waiting.remove(sequence)
-                self._running[sequence] = slot
-                sequence.note_cached(len(slot.tokens))
-
-    def _prefix_is_coming(self, sequence: Sequence) -> bool:
-        """Another sequence is still reading a prefix that this one could then share."""
-        return self._can_rewind and any(
-            common_length(other.tokens, sequence.tokens) >= len(slot.tokens) + WORTH_KEEPING
-            for other, slot in self._running.items()
-            if not other.has_sampled
-        )
+        stops = (at for at in (*sequence.tiles, *slot.stops) if at > start)
+        return min(min(stops, default=len(sequence.tokens)) - start, room)
 
     def _drafts(
         self, ready: list[Sequence], counts: dict[Sequence, int], room: int

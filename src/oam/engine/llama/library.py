@@ -1,17 +1,21 @@
-"""llama.cpp as a whole: its log, its identity, and its quantizer."""
+"""llama.cpp as a whole: its log, its identity, its GPUs, and its quantizer."""
 
 import ctypes
 import logging
 import os
 from collections import deque
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import llama_cpp
+from llama_cpp.llama_cpp import _lib
 
+from oam.core.errors import OamError
 from oam.engine.machine import thread_count
 
 logger = logging.getLogger("oam.llama")
 _ERROR_LEVEL = 4  # GGML_LOG_LEVEL_ERROR
+_DEDICATED_GPU, _INTEGRATED_GPU = 1, 2  # enum ggml_backend_dev_type
 _errors: deque[str] = deque(maxlen=8)
 
 QUANTIZATIONS = {
@@ -40,6 +44,44 @@ def take_error() -> str:
     first = _errors[0].partition(": ")[2] or _errors[0] if _errors else "no reason given"
     _errors.clear()
     return first
+
+
+def unloadable(path: Path) -> OamError:
+    return OamError(
+        "model_unavailable",
+        f"{path}: cannot be loaded ({take_error()}). If the file is damaged, fetch it"
+        " again; if it is too large or too new for this machine, choose another --model",
+    )
+
+
+def call_ggml(name: str, result: Any, *arguments: Any) -> Any:
+    """For the functions that llama-cpp-python does not wrap."""
+    function = _lib[name]
+    function.restype = result
+    return function(*arguments)
+
+
+class DeviceMemory(NamedTuple):
+    free_bytes: int
+    total_bytes: int
+
+
+def gpus() -> list[DeviceMemory]:
+    """Those that llama.cpp offloads to: integrated ones only where there is no other."""
+    return devices(_DEDICATED_GPU) or devices(_INTEGRATED_GPU)
+
+
+def devices(kind: int) -> list[DeviceMemory]:
+    found = []
+    for index in map(ctypes.c_size_t, range(call_ggml("ggml_backend_dev_count", ctypes.c_size_t))):
+        device = ctypes.c_void_p(call_ggml("ggml_backend_dev_get", ctypes.c_void_p, index))
+        if call_ggml("ggml_backend_dev_type", ctypes.c_int, device) == kind:
+            free, total = ctypes.c_size_t(), ctypes.c_size_t()
+            sizes = ctypes.byref(free), ctypes.byref(total)
+            call_ggml("ggml_backend_dev_memory", None, device, *sizes)
+            if total.value:  # some back ends do not tell
+                found.append(DeviceMemory(free.value, total.value))
+    return found
 
 
 def build_identity() -> str:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _CELL_STEP = 256
 _WHOLE_CONTEXT = -1
+_ALL_LAYERS, _FORGETFUL_LAYERS = 0, llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
 
 
 class LlamaRunner:
@@ -30,6 +31,7 @@ class LlamaRunner:
         self.slots = slots
         self._window = window
         self.can_rewind = weights.can_rewind
+        self.sliding_window = weights.sliding_window
         self._weights = weights
         self._threads = thread_count()
         self._width = llama_cpp.llama_vocab_n_tokens(
@@ -58,7 +60,7 @@ class LlamaRunner:
         params.n_seq_max = self.slots
         params.n_threads = params.n_threads_batch = self._threads
         params.kv_unified = True  # sequences share the cells of a common prefix
-        params.swa_full = True  # a sliding window would forget what a rewind needs
+        params.swa_full = True  # a sliding window forgets only where its cells are needed again
         params.no_perf = True
         take_error()
         self._context = llama_cpp.llama_init_from_model(self._weights.handle, params)
@@ -106,16 +108,39 @@ class LlamaRunner:
             removed = llama_cpp.llama_memory_seq_rm(self._memory, slot, length, -1)
             assert removed
 
+    def first_position(self, slot: int) -> int:
+        first = llama_cpp.llama_memory_seq_pos_min(self._memory, slot)
+        return first if first >= 0 else self._window  # none is left
+
+    def checkpoint(self, slot: int) -> State:
+        return self._state(slot, _FORGETFUL_LAYERS)
+
+    def rewind(self, slot: int, length: int, checkpoint: State) -> None:
+        if not self._set_state(slot, checkpoint, _FORGETFUL_LAYERS):
+            raise OamError("generation_failed", f"a checkpoint does not fit: {take_error()}")
+        self.truncate(slot, length)
+
     def copy(self, source: int, target: int, length: int) -> None:
         llama_cpp.llama_memory_seq_cp(self._memory, source, target, 0, length)
 
     def save(self, slot: int) -> State:
-        state = np.empty(llama_cpp.llama_state_seq_get_size(self._context, slot), np.uint8)
-        size = llama_cpp.llama_state_seq_get_data(self._context, _address(state), state.size, slot)
-        return state[:size]
+        return self._state(slot, _ALL_LAYERS)
 
     def restore(self, slot: int, state: State) -> bool:
-        read = llama_cpp.llama_state_seq_set_data(self._context, _address(state), state.size, slot)
+        return self._set_state(slot, state, _ALL_LAYERS)
+
+    def _state(self, slot: int, layers: int) -> State:
+        context = self._context
+        state = np.empty(llama_cpp.llama_state_seq_get_size_ext(context, slot, layers), np.uint8)
+        size = llama_cpp.llama_state_seq_get_data_ext(
+            context, _address(state), state.size, slot, layers
+        )
+        return state[:size]
+
+    def _set_state(self, slot: int, state: State, layers: int) -> bool:
+        read = llama_cpp.llama_state_seq_set_data_ext(
+            self._context, _address(state), state.size, slot, layers
+        )
         return bool(read)
 
     def close(self) -> None:

@@ -2,32 +2,43 @@
 
 import ctypes
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import llama_cpp
 
 from oam.core.errors import OamError
-from oam.engine.llama.library import take_error
+from oam.engine.llama.library import take_error, unloadable
 from oam.engine.vocabulary import Vocabulary
 
 _MAX_PIECE_BYTES = 16 * 1024
+_MAX_KEY_BYTES = 127
 
 
 class Weights:
-    """With `vocabulary_only`, reads the metadata and the tokenizer and nothing else."""
+    """With `vocabulary_only`, reads the metadata and the tokenizer and nothing else.
 
-    def __init__(self, path: Path, *, vocabulary_only: bool = False) -> None:
+    `overrides` take the place of the header's own counts. `gpu_layers` is all of them if negative.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        *,
+        vocabulary_only: bool = False,
+        gpu_layers: int = -1,
+        overrides: Mapping[str, int] | None = None,
+    ) -> None:
         params = llama_cpp.llama_model_default_params()
         params.vocab_only = vocabulary_only
-        params.n_gpu_layers = -1
+        params.n_gpu_layers = gpu_layers
+        if overrides:
+            params.kv_overrides = _override_array(overrides)
         take_error()
         handle = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
         if not handle:
-            raise OamError(
-                "model_unavailable",
-                f"{path}: cannot be loaded ({take_error()}). If the file is damaged, fetch it"
-                " again; if it is too large or too new for this machine, choose another --model",
-            )
+            raise unloadable(path)
         self.path = path
         self.handle = handle
         vocab = llama_cpp.llama_model_get_vocab(handle)
@@ -46,15 +57,14 @@ class Weights:
         return text.value.decode(errors="replace")
 
     @property
-    def trained_context(self) -> int | None:
-        length = self.metadata(f"{self.metadata('general.architecture')}.context_length")
-        return int(length) if length and length.isdecimal() and int(length) else None
-
-    @property
     def can_rewind(self) -> bool:
         """Recurrent layers keep one state for a whole sequence, so its end cannot be cut off."""
         is_recurrent = llama_cpp.llama_model_is_recurrent(self.handle)
         return not (is_recurrent or llama_cpp.llama_model_is_hybrid(self.handle))
+
+    @property
+    def sliding_window(self) -> int:
+        return int(llama_cpp.llama_model_n_swa(self.handle))
 
     def tokenize(self, text: bytes) -> list[int]:
         """Leaves control tokens unparsed, but not user-defined ones: see `Vocabulary`."""
@@ -103,6 +113,14 @@ class Weights:
             adds_begin=llama_cpp.llama_vocab_get_add_bos(vocab),
             trims_after=trims_after,
         )
+
+
+def _override_array(overrides: Mapping[str, int]) -> Any:
+    array = (llama_cpp.llama_model_kv_override * (len(overrides) + 1))()  # an empty key ends it
+    for entry, (key, value) in zip(array, overrides.items(), strict=False):
+        entry.tag, entry.key = llama_cpp.LLAMA_KV_OVERRIDE_TYPE_INT, key.encode()[:_MAX_KEY_BYTES]
+        entry.value.val_i64 = value
+    return array
 
 
 def _is_bracketed(piece: bytes) -> bool:

@@ -7,14 +7,18 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from oam.core.errors import OamError
+from oam.core.settings import whole_number
 from oam.engine.disk_store import DiskStore, model_folder
 from oam.engine.engine import Engine
-from oam.engine.llama.library import build_identity
-from oam.engine.llama.metadata import read_header
+from oam.engine.llama.footprint import footprint_of
+from oam.engine.llama.library import build_identity, gpus
+from oam.engine.llama.metadata import Header, read_header
 from oam.engine.llama.runner import LlamaRunner
 from oam.engine.llama.weights import Weights
-from oam.engine.machine import idle_prefix_bytes, thread_count
+from oam.engine.machine import idle_prefix_bytes, memory_bytes, thread_count
 from oam.engine.pass_costs import remembered_costs
 from oam.engine.prefix_cache import PrefixCache
 from oam.engine.prefix_store import MemoryStore
@@ -24,7 +28,7 @@ from oam.families.format import Format, learn_format
 from oam.families.template import TemplateFailed
 from oam.models.local.model import LocalModel
 from oam.models.local.profile import Profile, find_profile
-from oam.models.model import DEFAULT_CONTEXT_SIZE, ModelInfo
+from oam.models.model import ModelInfo
 from oam.store.gguf_names import projector_beside
 
 SLOTS = 8
@@ -32,9 +36,10 @@ SLOTS = 8
 
 def describe(name: str, path: Path, context_size: int | None) -> ModelInfo:
     """Reads the file's metadata, not its weights."""
+    header = read_header(path)
     weights = Weights(path, vocabulary_only=True)
     try:
-        return _inspected(name, weights, context_size).info
+        return _inspected(name, weights, header, _window(header, context_size)).info
     finally:
         weights.close()
 
@@ -47,23 +52,29 @@ def load(
     techniques: Techniques | None = None,
     on_close: Callable[[], object] = lambda: None,
 ) -> LocalModel:
+    header, projector_path = read_header(path), projector_beside(path)
+    window = _window(header, context_size)
+    overrides, gpu_layers = header.steady_rope(window), _gpu_layers(header, window, projector_path)
     with ExitStack() as undone_on_failure:
-        weights = Weights(path)
+        weights = Weights(path, gpu_layers=gpu_layers, overrides=overrides)
         undone_on_failure.callback(weights.close)
-        info, vocabulary, format_, profile = _inspected(name, weights, context_size)
-        projector, projector_path = None, projector_beside(path)
+        info, vocabulary, format_, profile = _inspected(name, weights, header, window)
+        projector = None
         if projector_path:
             from oam.engine.llama.projector import Projector
 
             projector = Projector(projector_path, weights)
             undone_on_failure.callback(projector.close)
-        runner = LlamaRunner(weights, SLOTS, info.context_size, projector)
+        runner = LlamaRunner(weights, SLOTS, window, projector)
         undone_on_failure.callback(runner.close)
-        folder = model_folder(" ".join(map(_identity, filter(None, (path, projector_path)))))
-        costs = remembered_costs(runner, folder / f"costs-{thread_count()}.json")
-        cache = PrefixCache(runner, MemoryStore(idle_prefix_bytes()), DiskStore(folder))
+        files = filter(None, (path, projector_path))
+        folder = model_folder(" ".join([*map(_identity, files), *map(str, overrides.items())]))
+        placement = thread_count() if gpu_layers < 0 else f"{thread_count()}-{gpu_layers}"
+        costs = remembered_costs(runner, folder / f"costs-{placement}.json")
+        memory = MemoryStore(idle_prefix_bytes())
+        cache = PrefixCache(runner, memory, DiskStore(folder), vocabulary.ends)
         resources = undone_on_failure.pop_all()
-    engine = Engine(runner, vocabulary, cache, costs, info.context_size, techniques or Techniques())
+    engine = Engine(runner, vocabulary, cache, costs, window, techniques or Techniques())
 
     def unload() -> None:
         on_close()
@@ -76,6 +87,25 @@ def load(
     return model
 
 
+def _window(header: Header, context_size: int | None) -> int:
+    """By the machine's whole memory, not what is free, so that it is the same at each start."""
+    wanted = context_size or footprint_of(header).default_window(
+        memory_bytes(), [gpu.total_bytes for gpu in gpus()]
+    )
+    return min(wanted, header.setting("context_length") or wanted)
+
+
+def _gpu_layers(header: Header, window: int, projector_path: Path | None) -> int:
+    """-1 for all of them."""
+    footprint, free = footprint_of(header), [gpu.free_bytes for gpu in gpus()]
+    if free and projector_path:
+        free[0] -= projector_path.stat().st_size
+    count = whole_number("OAM_GPU_LAYERS", minimum=0)
+    if count is None and free:
+        count = footprint.gpu_layers(window, free)
+    return -1 if count is None or count >= len(footprint.layers) else count
+
+
 class _Inspected(NamedTuple):
     info: ModelInfo
     vocabulary: Vocabulary
@@ -83,18 +113,19 @@ class _Inspected(NamedTuple):
     profile: Profile
 
 
-def _inspected(name: str, weights: Weights, context_size: int | None) -> _Inspected:
-    vocabulary, header = weights.vocabulary(), read_header(weights.path)
+def _inspected(name: str, weights: Weights, header: Header, window: int) -> _Inspected:
+    vocabulary = weights.vocabulary()
     try:
         format_ = learn_format(weights.metadata("tokenizer.chat_template"), vocabulary)
     except TemplateFailed as error:
         problem = f"{weights.path}: its chat template fails: {error}"
         raise OamError("model_unavailable", problem) from None
+    sampling = header.sampling(otherwise=format_.family.prose_sampling)
+    format_ = replace(format_, family=replace(format_.family, prose_sampling=sampling))
     profile, source = find_profile(header.weights_digest, format_, len(vocabulary.pieces))
-    wanted = context_size or DEFAULT_CONTEXT_SIZE
     info = ModelInfo(
         name,
-        min(wanted, weights.trained_context or wanted),
+        window,
         header.languages,
         controls_decoding=True,
         takes_penalties=True,
@@ -108,7 +139,7 @@ def _inspected(name: str, weights: Weights, context_size: int | None) -> _Inspec
 
 
 def _identity(path: Path) -> str:
-    """All that a saved state depends on. A file that is replaced or rewritten gets a new one."""
+    """Of a file and the build. A file that is replaced or rewritten gets a new one."""
     status = path.stat()
     weights = (
         path.resolve(),
