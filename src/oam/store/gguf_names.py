@@ -7,19 +7,32 @@ from pathlib import Path
 from oam.core.errors import OamError
 
 _PREFERRED = ("Q4_K_M", "Q4_0", "Q4_K_S", "Q5_K_M", "Q6_K", "Q8_0")
-_VARIANT = re.compile(r"mmproj|\.gguf$|(?<![a-z0-9])(?:ud-)?(?:i?q\d\w*|b?f(?:16|32))(?![a-z0-9])")
+_QUANTIZATION = re.compile(
+    r"(?<![a-z0-9])(?:ud-)?(?:[it]?q\d\w*|b?f(?:16|32)|(?:mx|nv)fp4\w*)(?![a-z0-9])"
+)
+_VARIANT = re.compile(rf"mmproj|\.gguf$|{_QUANTIZATION.pattern}")
 _NAMELESS = ("", "model")
 _PART = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
+_DRAFT_HEADS = ("mtp-", "eagle3-", "dflash-", "dspark-")
 
 
 def is_model(file: str) -> bool:
-    return file.endswith(".gguf") and "mmproj" not in Path(file).name.lower()
+    """Not one of the files that accompany a model."""
+    name = Path(file).name
+    is_draft_head = name.lower().startswith(_DRAFT_HEADS) or any(h in name for h in _DRAFT_HEADS)
+    # A model that was quantized with an importance matrix may say so beside its quantization.
+    is_matrix = "imatrix" in name.lower() and not _QUANTIZATION.search(name.lower())
+    return name.endswith(".gguf") and not (_is_projector(file) or is_draft_head or is_matrix)
+
+
+def _is_projector(file: str) -> bool:
+    return file.endswith(".gguf") and "mmproj" in Path(file).name.lower()
 
 
 def choose_projector(files: Collection[str], model: str) -> str | None:
     """A vision model's `mmproj` file. Where several models lie together, it must name its own."""
     only = len({_family(file) for file in files if is_model(file)}) == 1
-    projectors = [file for file in files if file.endswith(".gguf") and not is_model(file)]
+    projectors = [file for file in files if _is_projector(file)]
     fitting = [file for file in projectors if _family(file) in (_family(model), *_NAMELESS * only)]
     return min(fitting, key=lambda file: ("f16" not in file.lower(), len(file), file), default=None)
 
