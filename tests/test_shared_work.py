@@ -72,7 +72,7 @@ def test_a_stream_of_short_work_does_not_starve_long_work(length, max_tokens):
     bench.add("first", message("a", 300), max_tokens=20)
     bench.add("long", message("b", length))
     for number in range(300):
-        bench.add(number, [*str(number).encode(), *message("c", 190)], max_tokens)
+        bench.add(number, [*str(number).encode(), *message("c", 290)], max_tokens)
         bench.tick()
         if "long" in bench.finishes:
             break
@@ -80,7 +80,7 @@ def test_a_stream_of_short_work_does_not_starve_long_work(length, max_tokens):
 
 
 def test_work_that_was_passed_and_then_takes_the_room_changes_no_output():
-    asked = {"first": (1100, 10), "second": (1900, 5), "talker": (10, 200)}
+    asked = {"first": (1100, 10), "second": (1990, 5), "talker": (10, 200)}
     together, alone = Bench(), Bench()
     for name, (length, max_tokens) in asked.items():
         together.add(name, message(name[0], length), max_tokens)
