@@ -1,6 +1,7 @@
 """A model's own chat template, run in a sandbox, with thinking turned off."""
 
 import json
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NoReturn
@@ -19,6 +20,8 @@ CHATML = (
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 """For a model that brings no template."""
+_EMPTY_THOUGHT_AT_THE_END = re.compile(r"(<\|[^<]+)(<think>\s*</think>\s*)\Z")
+"""A reply's header, from its special token on, and the empty thought that follows it."""
 
 
 class TemplateFailed(Exception):
@@ -46,9 +49,12 @@ class ChatTemplate:
             self._template = environment.from_string(source)
         except jinja2.TemplateError as error:
             raise TemplateFailed(str(error)) from None
-        # Some vision models' templates take content only as a list of parts.
         self._wants_parts = False
-        self._wants_parts = "QUESTION" not in self.try_render([message("user", "QUESTION")])
+        self._reply_opening: re.Match[str] | None = None
+        question = [message("user", "QUESTION")]
+        # Some vision models' templates take content only as a list of parts.
+        self._wants_parts = "QUESTION" not in self.try_render(question)
+        self._reply_opening = _EMPTY_THOUGHT_AT_THE_END.search(self.try_render(question))
 
     def render(
         self,
@@ -65,9 +71,10 @@ class ChatTemplate:
         if self._wants_parts:
             messages = [m | {"content": [{"type": "text", "text": m["content"]}]} for m in messages]
         try:
-            return self._template.render(messages=messages, **self._variables, **variables)
+            text = self._template.render(messages=messages, **self._variables, **variables)
         except Exception as error:  # a template is a program, and can fail in any way
             raise TemplateFailed(str(error)) from None
+        return self._with_empty_thoughts(text)
 
     def try_render(
         self,
@@ -81,6 +88,15 @@ class ChatTemplate:
             return self.render(messages, tools, add_generation_prompt=add_generation_prompt)
         except TemplateFailed:
             return ""
+
+    def _with_empty_thoughts(self, text: str) -> str:
+        """Past replies keep the empty thought that they were written after, and so stay cached."""
+        if not self._reply_opening:
+            return text
+        header, thought = self._reply_opening.groups()
+        start, *replies = text.split(header)
+        opened = (reply if reply.startswith("<think>") else thought + reply for reply in replies)
+        return header.join([start, *opened])
 
 
 def message(role: str, content: str) -> JSONObject:
