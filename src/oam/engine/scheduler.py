@@ -80,7 +80,7 @@ class Scheduler:
             kept = span.start + common_length(span.tokens, sequence.tokens[span.start :])
             if not sequence.is_done:  # its last token is read again if it came without logits
                 kept = min(kept, len(sequence.tokens) - 1)
-            self._cache.slots.truncate(slot, kept)
+            self._cache.slots.take_back(slot, kept)
             self._cache.checkpoint_if_due(slot)
             if sequence.is_done:
                 self.cancel(sequence)

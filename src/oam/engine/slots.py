@@ -56,9 +56,14 @@ class Slots:
         return length if source in others else min(length, self._shared_with(source, others))
 
     def truncate(self, slot: Slot, length: int) -> None:
-        """`length` must be `usable`, or lie within the last pass of a runner that can rewind."""
+        """`length` must be `usable`."""
         if length < len(slot.tokens):
             self._cut(slot, length, by_checkpoint=self._needs_checkpoint(slot, length))
+
+    def take_back(self, slot: Slot, length: int) -> None:
+        """Cut off wrong guesses. A pass never overwrites what its own first token attends to."""
+        if length < len(slot.tokens):
+            self._cut(slot, length, by_checkpoint=False)
 
     def copy(self, source: Slot, target: Slot, length: int) -> None:
         """`target` must be empty, and `length` must be `usable`."""
