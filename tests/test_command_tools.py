@@ -12,7 +12,7 @@ from oam import Agent, ScriptedModel, ToolCall, load_tools
 
 
 def record_of(definition, **arguments):
-    model = ScriptedModel([calls("it", **arguments), {"text": "Done."}])
+    model = ScriptedModel([calls("it", **arguments), {"text": "Done."}], context_size=10**6)
     (record,) = Agent(tools=[definition], model=model).respond_sync("Go").tool_calls
     return record
 

@@ -184,6 +184,25 @@ def test_a_call_that_the_template_renders_passes_the_grammar_and_reads_back(toke
     )
 
 
+@pytest.fixture(scope="module")
+def a_thousand_tools():
+    def properties(number):
+        return {f"a{n}": {"enum": [f"{number}-{n}", f"{n}-{number}"]} for n in range(10)}
+
+    return [Tool(f"t{n}", "", {"properties": properties(n)}) for n in range(1000)]
+
+
+@pytest.mark.parametrize("name", ["qwen2.5", "qwen3-coder", "gemma4"], indirect=True)
+def test_the_grammar_of_a_thousand_tools_compiles(tokenizer, a_thousand_tools):
+    vocabulary, format_ = tokenizer
+    grammar = calls_grammar(a_thousand_tools, [format_.syntax], 2, vocabulary)
+    constraint = Constraint([Branch("calls", grammar)], vocabulary)
+    made = [ToolCall("a", "t0", {"a3": "0-3"}), ToolCall("b", "t999", {"a9": "9-999"})]
+    for token in vocabulary.encode_prompt(format_.syntax.write(made), is_start=False):
+        assert constraint.allows(token)
+        constraint.consume(token)
+
+
 def test_untrusted_text_never_becomes_a_special_token(tokenizer):
     vocabulary, format_ = tokenizer
     writer = PromptWriter(format_, vocabulary, "json")

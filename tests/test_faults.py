@@ -22,17 +22,19 @@ def on_a_full_disk(oam, *arguments, **options):
 
 def test_a_full_disk_leaves_the_transcript_as_it_was(oam):
     oam("respond", "--save-transcript", "chat.json", "One", script=ECHO)
-    before, files = oam.read("chat.json"), {*oam.folder.iterdir()}
+    before = oam.read("chat.json")
     run = on_a_full_disk(oam, "respond", *SAVING, "Two " * 999, script=ECHO)
     assert (run.exit_code, "chat.json: cannot be written" in run.stderr) == (1, True)
-    assert (oam.read("chat.json"), {*oam.folder.iterdir()}) == (before, files)
+    assert (oam.read("chat.json"), run.stdout.count("Two")) == (before, 999)
+    assert [*oam.folder.rglob("*.part")] == []
 
 
 def test_a_kill_while_saving_loses_no_earlier_turn(oam):
     def entries():
         return len(oam.read("chat.json")["transcript"]["transcript"]["entries"])
 
-    oam("respond", "--save-transcript", "chat.json", stdin="Long. " * 100_000, script=ECHO)
+    flags = "--save-transcript", "chat.json", "--context-size", "1000000"
+    oam("respond", *flags, stdin="Long. " * 100_000, script=ECHO)
     pause = random.Random(1).random
     for _ in range(4):
         count = entries()
@@ -44,6 +46,7 @@ def test_a_kill_while_saving_loses_no_earlier_turn(oam):
             process.kill()
         assert entries() > count
     assert oam("respond", *SAVING, "Last", script=ECHO).stdout == "Last\n"
+    assert [path for path in oam.folder.glob(".*.part") if path.stat().st_size] == []
 
 
 def test_processes_share_a_cache_that_is_full_damaged_or_being_cleared(oam, smol_path):

@@ -40,6 +40,11 @@ def can_write(schema, value):
         ({"type": "number", "exclusiveMinimum": 0, "maximum": 1}, [0.5, 1], [0, 1.5]),
         ({"type": "integer", "minimum": 0, "exclusiveMinimum": True}, [1], [0]),
         ({"type": "integer", "minimum": -(2**53) + 1, "multipleOf": 5}, [-10], [7]),
+        (
+            {"type": "integer", "minimum": 1, "exclusiveMaximum": 4102444800, "multipleOf": 86400},
+            [86400, 1700006400, 4102358400],
+            [0, 1700006401, 4102444800],
+        ),
         ({"type": "string", "pattern": "b+"}, ["abba"], ["a"]),
         ({"type": "string", "pattern": r"^[\w-.]{,3}[.-\d]\Z"}, ["a-.-", "7"], ["a/-", "abcd-"]),
         ({"type": "string", "format": "date"}, ["2024-02-29"], ["soon"]),

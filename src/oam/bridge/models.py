@@ -100,7 +100,9 @@ class Models:
         script: JSONObject = {"steps": []} | {
             key: value for key, value in members.items() if value is not None
         }
-        return "scripted", ScriptedModel(script, source=place)
+        return "scripted", ScriptedModel(
+            script, context_size=self._settings.context_size, source=place
+        )
 
     def warnings(self, model: Model) -> list[str]:
         if model is self._system and isinstance(self._found, Unavailable):

@@ -123,9 +123,10 @@ class Npcs:
             saved | params | {"npc": params.get("npc") or state.get("npc")}, _Restore
         )
         kind, model = self._models.chosen(given.model)
+        tools_place = PARAMS.at("tools").leniently("tools" not in params)
         npc = NPC.restore(
             state,
-            tools=connected(read_tools(given.tools, PARAMS.at("tools"))),
+            tools=connected(read_tools(given.tools, tools_place)),
             world=self._world(given.world),
             options=saves.read_options(given.options, PARAMS.at("options")),
             model=model,

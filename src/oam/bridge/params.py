@@ -11,6 +11,7 @@ from oam.core.json import JSON, JSONObject, Place, json_path, loads
 from oam.game.options import Seconds
 from oam.schema.references import pointer
 from oam.schema.schema import Schema
+from oam.tools.slips import check_definition
 from oam.tools.tool import Tool, arguments_schema, checked_set
 
 T = TypeVar("T")
@@ -37,7 +38,10 @@ def read_schema(
     """From JSON, or from JSON text."""
     parameter = json_path(place.path)[2:]
     try:
-        return make(loads(given) if isinstance(given, str) else given, Place(parameter))
+        return make(
+            loads(given) if isinstance(given, str) else given,
+            Place(parameter).leniently(place.is_lenient),
+        )
     except BadValue as error:
         where, problem = pointer(error.steps), error.problem
     except ValueError as error:
@@ -72,6 +76,7 @@ def read_tools(definitions: JSON, place: Place) -> tuple[ClientTool, ...]:
         if (inner := at.read(definition, _Wrapper).function) is not None:
             definition, at = definition | inner, at.at("function")
         function = at.read(definition, _Function)
+        check_definition(definition | {"function": None}, at)
         parameters = read_schema(function.parameters, at.at("parameters"), arguments_schema)
         tools.append(ClientTool(function.name, function.description, parameters, place=at))
         tools[-1].timeout_seconds = function.timeout_seconds

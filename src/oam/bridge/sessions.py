@@ -139,7 +139,7 @@ class Sessions:
                 warnings.append("the history's last turn has no answer, and is left out")
             talk = replace(talk, history=whole, paused=None, schema=None)
         saved = [tool.definition for tool in talk.tools]
-        tools = _tools(params.get("tools", saved) or [])
+        tools = _tools(params.get("tools", saved) or [], is_saved="tools" not in params)
         text = (given.instructions or "") if "instructions" in params else None
         options = PARAMS.at("options").read(given.options, _Options)
         kind, model = self._models.chosen(given.model)
@@ -299,8 +299,8 @@ async def _run_turn(session: Session, turn: Turn, schema: Schema[Any] | None) ->
     return outcome
 
 
-def _tools(definitions: JSON) -> tuple[Tool, ...]:
-    return connected(read_tools(definitions, PARAMS.at("tools")))
+def _tools(definitions: JSON, *, is_saved: bool = False) -> tuple[Tool, ...]:
+    return connected(read_tools(definitions, PARAMS.at("tools").leniently(is_saved)))
 
 
 def _text(params: JSONObject, key: str) -> str:

@@ -11,11 +11,17 @@ from typing import Any, NoReturn
 import click
 
 from oam.cli.console.terminal import OutputClosed
+from oam.cli.repeats import refuse_repeats
 from oam.cli.signals import interrupting_signal, unwind_on_stop
 from oam.core.errors import OamError
 
 
 class Interruptible(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            refuse_repeats(self, args)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

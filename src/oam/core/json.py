@@ -28,9 +28,14 @@ class Place(NamedTuple):
     source: str
     path: tuple[str | int, ...] = ()
     code: ErrorCode = "invalid_input"
+    is_lenient: bool = False
+    """The document is a stored one, or a server's, so a slip in it does not stop the work."""
 
     def at(self, *steps: str | int) -> "Place":
         return self._replace(path=self.path + steps)
+
+    def leniently(self, is_lenient: bool = True) -> "Place":
+        return self._replace(is_lenient=is_lenient)
 
     def error(self, problem: str) -> BadValue:
         return BadValue(self.code, self.source, json_path(self.path), problem, self.path)

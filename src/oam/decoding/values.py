@@ -22,14 +22,16 @@ class ValueRules:
         self._rules = rules
         self._literals = literals
         self._root = root
-        self._known: dict[str, str] = {}
+        self._definitions = dumps(root.get("$defs"))
 
     def literal(self, node: JSONObject) -> str:
-        key = node.get("$ref") or dumps(node)
-        if key not in self._known:  # named before it is written, since it may hold itself
-            self._known[key] = name = self._rules.new_name("value")
+        if node.keys() & {"type", "enum", "anyOf"}:
+            return self._rules.add("value", self._body(node))
+        key, known = (self._literals, self._definitions, node.get("$ref")), self._rules.recursive
+        if key not in known:  # named before it is written, since it may hold itself
+            known[key] = name = self._rules.new_name("value")
             self._rules.define(name, self._body(dereference(node, self._root)))
-        return self._known[key]
+        return known[key]
 
     def unquoted(self, node: JSONObject, ending: str) -> str:
         """A value and the tag that ends it. A string stands as it is; the rest are literals."""

@@ -3,20 +3,18 @@
 import os
 import re
 import sys
-import threading
 from importlib.util import find_spec
-from pathlib import Path
 
 from oam.core.errors import OamError
 from oam.core.files import read_json
 from oam.core.json import well_formed
+from oam.core.notices import tell
+from oam.models.leases import lend
 from oam.models.model import Model, ModelInfo, Unavailable
 from oam.models.scripted import ScriptedModel
 
 APPLE = "apple"
 _INSTALL = "Install oam with its `apple` extra; that needs macOS 26 and Xcode 26.4, or later."
-_shared: dict[tuple[Path, int | None], Model] = {}
-_opening = threading.Lock()
 
 
 def model_name(name: str | os.PathLike[str] | None = None) -> str:
@@ -48,30 +46,28 @@ def open_model(
 ) -> Model:
     """Load a model, downloading it first if need be. Blocks until it is ready.
 
-    A local model is loaded once and shared, until it is closed. `permissive` loosens the
-    guardrails of Apple's model.
+    A local model is loaded once and shared, until all who opened it have closed it. `permissive`
+    loosens the guardrails of Apple's model.
     """
     if context_size is not None and context_size < 1:
         raise OamError("usage", f"the context size must be positive, not {context_size}")
-    if scripted := scripted_model(context_size):
-        return scripted
-    name = model_name(name)
+    model = scripted_model(context_size) or _opened(model_name(name), context_size, permissive)
+    if context_size and model.info.context_size < context_size:
+        tell(
+            f"the context size is {model.info.context_size} tokens, not {context_size}: that is"
+            f" the most that {model.info.name} takes"
+        )
+    return model
+
+
+def _opened(name: str, context_size: int | None, permissive: bool) -> Model:
     if _is_url(name):
         return _upstream(name, context_size, may_load=True)
     if apple := _apple(name, context_size, permissive):
         if isinstance(apple, Unavailable):
             raise OamError("model_unavailable", apple.message)
         return apple
-    from oam.store.locate import obtain
-
-    with _opening:
-        real_name, path = obtain(name)
-        key = (path, context_size)
-        if key not in _shared:
-            from oam.models.local.loader import load  # loads llama.cpp
-
-            _shared[key] = load(real_name, path, context_size, on_close=lambda: _shared.pop(key))
-        return _shared[key]
+    return lend(name, context_size)
 
 
 def availability(

@@ -16,7 +16,7 @@ from oam.core.json import JSON, JSONObject, Place, dumps
 from oam.core.transcript import request_text, results_so_far
 from oam.families.step import Step
 from oam.models.estimate import estimated_input, estimated_tokens
-from oam.models.model import DEFAULT_CONTEXT_SIZE, Delta, ModelInfo, StepEnd
+from oam.models.model import DEFAULT_CONTEXT_SIZE, Delta, ModelInfo, StepEnd, overflow_error
 
 SCRIPTED = "scripted (OAM_SCRIPT)"
 _KINDS = ("text", "toolCalls", "json", "template", "error")
@@ -67,6 +67,9 @@ class ScriptedModel:
         self._lines: Iterator[_Line] = chain(lines, repeat(_line(fallback, place.at("fallback"))))
 
     async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
+        read = await self.count_tokens(step)
+        if read >= self.info.context_size:
+            raise await overflow_error(self, step)
         line = next(self._lines)
         if line.delay_ms:
             await asyncio.sleep(line.delay_ms / 1000)
@@ -85,7 +88,6 @@ class ScriptedModel:
         else:
             assert line.error
             raise OamError(line.error, line.message or f"the script fails with {line.error}")
-        read = await self.count_tokens(step)
         size = math.ceil(len(text) / line.chunks) if len(text) > line.chunks else line.chunks
         for start in range(0, len(text), size):
             written = estimated_tokens(text[: start + size])
@@ -96,7 +98,7 @@ class ScriptedModel:
         return estimated_input(step)
 
     async def fits(self, step: Step, limit_tokens: int) -> bool:
-        return True
+        return await self.count_tokens(step) <= limit_tokens
 
     async def persist(self, *, conversation: bool) -> None:
         """There is no state to keep."""

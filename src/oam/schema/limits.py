@@ -15,6 +15,9 @@ FORMATS = frozenset(
 )
 _SMALL = 10**9
 _EXACT = 2**53
+_LARGEST_STEP = 10_000
+"""Within bounds, the decoder's automaton for a larger `multipleOf` may outgrow its limits."""
+_MOST_LISTED = 100_000
 
 
 def tightest(kind: str, schemas: Iterable[JSONObject]) -> JSONObject | None:
@@ -60,12 +63,34 @@ def _number_bounds(schemas: list[JSONObject], *, whole: bool) -> JSONObject | No
     return bounds
 
 
+def listed_multiples(node: JSONObject) -> range | None:
+    """All values of a shape whose `multipleOf` the decoder holds best as a list."""
+    if not _is_sparse(node) or node["multipleOf"] % 1:
+        return None
+    step, bounds = int(node["multipleOf"]), _number_bounds([node], whole=True) or {}
+    if len(bounds) < 2:
+        return None
+    first, last = -(-bounds["minimum"] // step), bounds["maximum"] // step
+    return range(first * step, last * step + 1, step) if last - first < _MOST_LISTED else None
+
+
+def _is_sparse(node: JSONObject) -> bool:
+    is_bounded = all(
+        any(key.lower().endswith(end) for key in node) for end in ("minimum", "maximum")
+    )
+    return is_bounded and node.get("multipleOf", 0) > _LARGEST_STEP
+
+
 def decoder_objection(schema: JSONObject) -> str:
     """Why the decoder cannot hold a value to `schema`; empty if it can."""
     if all(key == "type" or _is_small_bound(key, value) for key, value in schema.items()):
         return ""
     if any(isinstance(value, int | float) and abs(value) > _EXACT for value in schema.values()):
         return "the number is too large to be held exactly"
+    if _is_sparse(schema):
+        if (multiples := listed_multiples(schema)) is None:
+            return "there are too many multiples to list"
+        return "" if multiples else "Unsatisfiable: no multiple lies within the bounds"
     from llguidance import LLMatcher  # slow to import, and most schemas never get here
 
     return LLMatcher.validate_grammar("start: %json " + dumps(schema))

@@ -30,4 +30,4 @@ def as_schema(given: Any, name: str = "schema") -> Schema[Any]:
             first = error.errors()[0]
             raise ValueError(f"{json_path(first['loc'])}: {first['msg']}") from None
 
-    return Schema(document, place, parse)
+    return Schema(document, place.leniently(), parse)

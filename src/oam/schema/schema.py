@@ -1,17 +1,19 @@
 """A checked JSON Schema."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
 import jsonschema_rs
 
 from oam.core.files import read_json, source_name
-from oam.core.json import JSON, JSONObject, Place, check_depth, dumps, json_path
+from oam.core.json import JSON, JSONObject, Place, check_depth, dumps, json_path, spaced
 from oam.core.transcript import Output
 from oam.schema.patterns import with_portable_patterns
-from oam.schema.references import References
-from oam.schema.shape import NOTES, dereference
+from oam.schema.references import References, pointer
+from oam.schema.shape import dereference
 from oam.schema.shaper import Shaper
+from oam.schema.slips import slips
 
 T = TypeVar("T")
 
@@ -24,6 +26,7 @@ _DRAFTS: dict[str, Any] = {
 }
 _TYPES = "object, array, string, number, integer, boolean, null"
 _PROBLEM_CHARS = 300
+_SLIPS_NAMED = 3
 
 
 class Schema(Generic[T]):
@@ -55,6 +58,9 @@ class Schema(Generic[T]):
         try:
             draft, self._validator = _compile(document, place)
             references = References(document, place, "id" if draft == "draft-04" else "$id")
+            mistakes = [*islice(slips(document, references, place), _SLIPS_NAMED)]
+            if mistakes and not place.is_lenient:
+                raise mistakes[0]
             shaper = Shaper(references, place, lambda rules, values: _passing(draft, rules, values))
             self.shape = shaper.build(document)
         except RecursionError:
@@ -62,8 +68,8 @@ class Schema(Generic[T]):
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             # The validator skips keywords of other drafts, whatever they hold; the shaper cannot.
             raise place.error(f"a keyword from another draft is malformed ({error})") from None
-        self.warnings = tuple(shaper.warnings)
-        if self.warnings and _is_unsatisfiable(document):  # by a rule that the shape left out
+        self.warnings = (*shaper.warnings, *(f"{pointer(m.steps)}: {m.problem}" for m in mistakes))
+        if shaper.warnings and _is_unsatisfiable(document):  # by a rule that the shape left out
             raise place.error("no value can satisfy this schema")
 
     def problem(self, value: JSON) -> str | None:
@@ -87,16 +93,7 @@ class Schema(Generic[T]):
 
 def load_schema(path: str) -> Schema[JSON]:
     """Read a schema file; `-` is standard input."""
-    document, place = read_json(path), Place(source_name(path), code="invalid_schema")
-    schema: Schema[JSON] = Schema(document, place)
-    # Taken as a schema, a wrapper would constrain nothing, and every answer would pass.
-    if isinstance(document, dict) and schema.shape.keys() <= {*NOTES}:
-        for wrapper in ("schema", "json_schema", "parameters"):
-            if isinstance(document.get(wrapper), dict):
-                raise place.at(wrapper).error(
-                    "the schema must be the whole file, not inside this key"
-                )
-    return schema
+    return Schema(read_json(path), Place(source_name(path), code="invalid_schema"))
 
 
 def _compile(document: JSON, place: Place) -> tuple[str, jsonschema_rs.Validator]:
@@ -116,6 +113,8 @@ def _compile(document: JSON, place: Place) -> tuple[str, jsonschema_rs.Validator
         References(document, place, "$id")  # the validator does not say where a bad $ref stands
     elif path[-1] == "type" and "anyOf" in problem:
         problem = f"{dumps(first_error.instance)} is not a JSON Schema type; use one of {_TYPES}"
+    elif path[-2:-1] == ["properties"] and first_error.instance in _TYPES.split(", "):
+        problem = f"a member needs a schema: write {spaced({'type': first_error.instance})}"
     raise place.at(*path).error(problem)
 
 

@@ -11,6 +11,7 @@ from oam.core.files import STDIN, read_json, source_name
 from oam.core.json import JSON, JSONObject, Place
 from oam.core.spelling import check_spelling
 from oam.tools.command import Command
+from oam.tools.slips import check_definition
 from oam.tools.tool import Tool, checked_set
 
 _MAX_TIMEOUT_SECONDS = 10**9
@@ -66,9 +67,10 @@ def parse_definition(entry: JSONObject, place: Place, folder: Path | None) -> To
     inner = place if wrapper.function is None else place.at("function")
     body = entry if wrapper.function is None else wrapper.function
     function = inner.convert(body, _Function)
-    for foreign in ("input_schema", "inputSchema"):
-        if foreign in body and function.parameters is None:
-            raise inner.at(foreign).error('name this key "parameters"')
+    check_definition(entry, place)
+    if folder:
+        _check_nothing_is_beside_the_block(entry, place)
+        _check_nothing_is_beside_the_block(body, inner)
     block, block_place = (wrapper.block, place) if wrapper.block else (function.block, inner)
     block = block if folder and block else {}
     known = _Block.__struct_encode_fields__
@@ -84,6 +86,12 @@ def parse_definition(entry: JSONObject, place: Place, folder: Path | None) -> To
         place=inner,
         warnings=warnings,
     )
+
+
+def _check_nothing_is_beside_the_block(definition: JSONObject, place: Place) -> None:
+    for key in ("command", "confirm"):
+        if key in definition:
+            raise place.at(key).error('this key belongs inside "x-oam"')
 
 
 def _command(document: JSONObject, place: Place, folder: Path) -> Command | None:

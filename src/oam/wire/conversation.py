@@ -145,7 +145,7 @@ def write_document(document: JSONObject, path: Path) -> None:
 
 def decode(document: JSON, place: Place) -> Conversation:
     """Also reads a bare transcript. Every tool comes back external: no file names a command."""
-    document = place.convert(document, JSONObject)
+    document, place = place.convert(document, JSONObject), place.leniently()
     inner = document.get("transcript")
     if isinstance(inner, dict) and "entries" not in inner:
         transcript_place = place.at("transcript")

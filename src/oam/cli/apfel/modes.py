@@ -31,6 +31,7 @@ _CLASHES = {
     "schema": ("stream", "chat", "mcp", "code"),
     "code": ("stream", "chat"),
     "chat": ("prompt",),
+    "system_prompt": ("system_file",),
 }
 _MCP_SECONDS, _MOST_MCP_SECONDS = 5, 300
 
@@ -73,7 +74,9 @@ def run_mode(given: Given) -> int:
     }
     if not given["chat"]:
         own = _picked(given, "prompt", "messages", "schema", "code", "count_tokens", "strict")
-        return respond_turn.run(Flags(**shared, **own, piped_first=True), printer())
+        return respond_turn.run(
+            Flags(**shared, **own, may_pause=False, piped_first=True), printer()
+        )
     if not is_terminal(sys.stdin):
         raise OamError("usage", "--chat needs a terminal; oam chat also reads a pipe")
     from oam.cli.talking.chat import Chat, ChatFlags

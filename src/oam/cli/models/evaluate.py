@@ -116,15 +116,16 @@ def _tune(cases: "list[Case]", model: "Model", settings: "JSONObject") -> None:
     import asyncio
 
     from oam.evaluation.tuning import Tuner
-    from oam.models.local.model import LocalModel
+    from oam.models.leases import Lease
     from oam.models.local.profile import profile_path, save_profile
 
-    if not isinstance(model, LocalModel):
+    if not isinstance(model, Lease):
         raise OamError(
             "usage",
             f"only a local model has a profile; for {model.info.name}, compare runs with --guards",
         )
-    profile = asyncio.run(Tuner(model, cases, settings, _with_progress_bar, write).best_profile())
+    tuner = Tuner(model.local, cases, settings, _with_progress_bar, write)
+    profile = asyncio.run(tuner.best_profile())
     if profile is None:
         write("Nothing did better than the model does as it is, so nothing was saved.")
         return

@@ -10,6 +10,14 @@ from oam.core.sizes import readable_size
 _name = click.argument("name", required=False)
 
 
+def _chosen(name: str | None, model: str | None) -> str:
+    from oam.models.choice import local_model_name
+
+    if name and model and name != model:
+        raise OamError("usage", "name one model: as NAME, or with --model")
+    return local_model_name(name or model)
+
+
 @click.group()
 def models() -> None:
     """Download, list and remove local models."""
@@ -21,7 +29,6 @@ def models() -> None:
 @click.option("--upgrade", is_flag=True, help="Move `system` from an earlier default to today's.")
 def pull(name: str | None, model: str | None, upgrade: bool) -> None:
     """Download and convert a model, or the default one."""
-    from oam.models.choice import local_model_name
     from oam.store.locate import obtain, obtain_newest_default
 
     if upgrade and (name or model):
@@ -29,7 +36,7 @@ def pull(name: str | None, model: str | None, upgrade: bool) -> None:
     if upgrade:
         real_name, path = obtain_newest_default()
     else:
-        real_name, path = obtain(local_model_name(name or model))
+        real_name, path = obtain(_chosen(name, model))
     note(f"{real_name} is ready")
     write(str(path))
 
@@ -39,10 +46,9 @@ def pull(name: str | None, model: str | None, upgrade: bool) -> None:
 @flags.model
 def path(name: str | None, model: str | None) -> None:
     """Print the path of a model's GGUF file. Exits 3 if it is not on disk."""
-    from oam.models.choice import local_model_name
     from oam.store.locate import not_on_disk, on_disk
 
-    name = local_model_name(name or model)
+    name = _chosen(name, model)
     if not (found := on_disk(name)):
         raise OamError("model_unavailable", not_on_disk(name))
     write(str(found[1]))

@@ -9,8 +9,7 @@ from oam.cli.console.terminal import is_terminal, note
 from oam.cli.talking.session_flags import SessionFlags
 from oam.core.calls import ToolOutput
 from oam.core.errors import OamError
-from oam.core.files import STDIN, read_json, read_text, source_name
-from oam.core.transcript import Entry
+from oam.core.files import STDIN, read_text
 
 _PATIENCE_SECONDS = 2
 
@@ -29,6 +28,8 @@ class Flags(SessionFlags, frozen=True, kw_only=True):
     tool_error: tuple[str, ...] = ()
     ask_tools: bool = False
     no_stdin: bool = False
+    may_pause: bool = True
+    """If not, the tools of a `--messages` body are only counted."""
     piped_first: bool = False
     """Piped text goes before the arguments."""
 
@@ -97,18 +98,3 @@ def given_output(value: str) -> ToolOutput:
     """Text, JSON, or `@` and a file that holds either."""
     text = read_text(value[1:]).removesuffix("\n") if value.startswith("@") else value
     return ToolOutput.from_text(text)
-
-
-def read_messages(path: str) -> tuple[str, list[Entry]]:
-    """The instructions and the entries of an array of OpenAI messages, or of a request's body."""
-    from oam.server.codecs.chat import ChatCodec
-    from oam.server.errors import ApiError, api_error
-
-    document = read_json(path)
-    messages = document.get("messages") if isinstance(document, dict) else document
-    try:
-        chat = ChatCodec({"messages": messages}).chat
-    except (ApiError, OamError) as error:
-        problem = (api_error(error) if isinstance(error, OamError) else error).message
-        raise OamError("invalid_input", f"{source_name(path)}: {problem}") from None
-    return chat.instructions, chat.entries

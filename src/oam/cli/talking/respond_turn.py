@@ -15,10 +15,12 @@ from oam.cli.talking.asking import ask_at_the_terminal
 from oam.cli.talking.code_blocks import first_block
 from oam.cli.talking.counting import counting_model, token_report
 from oam.cli.talking.paused_files import is_temporary
-from oam.cli.talking.respond_input import Flags, read_messages
+from oam.cli.talking.request_body import read_request, with_flags
+from oam.cli.talking.respond_input import Flags
 from oam.cli.talking.session import Session, follow
 from oam.core.errors import OamError
 from oam.core.events import Completed, Paused
+from oam.core.files import source_name
 from oam.core.json import well_formed
 from oam.core.transcript import Entry, Prompt, current_turn
 from oam.core.words import paragraphs
@@ -49,6 +51,7 @@ class _Respond:
         self._printer = printer
         self._session = session = Session(flags, printer)
         self._schema = None if flags.schema is None else load_schema(flags.schema)
+        self._options = flags.options()
         self._outputs = flags.read_outputs()
         self._begun: Sequence[Entry] = ()
         self._texts: list[str] = []
@@ -60,11 +63,26 @@ class _Respond:
         elif flags.messages is None:
             session.attachments, self._texts = flags.read_prompt(session.attachments)
         else:
-            instructions, entries = read_messages(flags.messages)
-            entries = [Prompt("")] * (not isinstance(current_turn(entries)[0], Prompt)) + entries
-            self._begun = current_turn(entries)
-            talk = talk.reconfigured(paragraphs(flags.instructions or "", instructions), None)
-            session.conversation = replace(talk, history=tuple(entries[: -len(self._begun)]))
+            self._take_request(flags.messages)
+
+    def _take_request(self, path: str) -> None:
+        """Flags win over the request's own tools, schema and options."""
+        flags, talk, request = self._flags, self._session.conversation, read_request(path)
+        entries = request.entries
+        entries = [Prompt("")] * (not isinstance(current_turn(entries)[0], Prompt)) + entries
+        self._begun = current_turn(entries)
+        self._schema = self._schema or request.schema
+        self._options = with_flags(request.options, self._options)
+        names = {tool.name for tool in talk.tools}
+        tools = [tool for tool in request.tools if tool.name not in names]
+        if tools and not (flags.may_pause or flags.count_tokens):
+            self._printer.notice(
+                f"the tools in {source_name(path)} cannot be run, and are left out"
+            )
+            tools = []
+        instructions = paragraphs(flags.instructions or "", request.instructions)
+        talk = talk.reconfigured(instructions, [*talk.tools, *tools])
+        self._session.conversation = replace(talk, history=tuple(entries[: -len(self._begun)]))
 
     def run(self) -> int:
         with self._session.connected(), asyncio.Runner() as runner:
@@ -102,10 +120,10 @@ class _Respond:
             # A script that gets exit 10 must find the calls alone on stdout.
             printer.streams = False
         if self._outputs:
-            stream = agent.stream_resume(self._outputs, schema=self._schema, **flags.options())
+            stream = agent.stream_resume(self._outputs, schema=self._schema, **self._options)
         else:
             entries = self._entries(session.contents(session.attachments, agent.model))
-            stream = agent.stream_from(entries, schema=self._schema, **flags.options())
+            stream = agent.stream_from(entries, schema=self._schema, **self._options)
         outcome = runner.run(follow(stream, printer))
         while isinstance(outcome, Paused) and flags.ask_tools:
             if (typed := ask_at_the_terminal(outcome.calls)) is None:

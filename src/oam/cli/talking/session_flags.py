@@ -49,6 +49,8 @@ class SessionFlags(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if len(readers := self.stdin_readers()) > 1:
             raise OamError("usage", f"{' and '.join(readers)} cannot both read standard input")
+        if self.greedy and self.temperature:
+            raise OamError("usage", "--greedy cannot go with a --temperature above 0")
 
     def input_files(self) -> list[tuple[str, str]]:
         """Each flag with its path, but for the transcript that is resumed."""

@@ -27,6 +27,7 @@ from oam.server.codecs.toolbox import Toolbox, choice_options, model_name
 from oam.server.codecs.writing import data, logprobs_json, new_id
 from oam.server.errors import ApiError
 from oam.server.exchange import Choice, More, Reply
+from oam.tools.slips import check_definition
 
 _FINISH_REASONS = {
     "calls": "tool_calls",
@@ -98,6 +99,7 @@ class ChatCodec:
         self._toolbox = toolbox = Toolbox()
         for index, definition in enumerate(request.tools):
             function, place = _function(definition, BODY.at("tools", index))
+            check_definition(definition, BODY.at("tools", index))
             toolbox.add(function.name, function.description, function.parameters, place)
         schema = answer_schema(
             request.response_format, BODY.at("response_format"), inside="json_schema"

@@ -26,6 +26,7 @@ from oam.server.codecs.toolbox import Toolbox, model_name
 from oam.server.codecs.writing import named_event, new_id
 from oam.server.errors import ApiError
 from oam.server.exchange import Choice, More, Reply
+from oam.tools.slips import check_definition
 
 _STOP_REASONS = {
     "end": "end_turn",
@@ -100,6 +101,7 @@ class MessagesCodec:
                 toolbox.skip(kind)
                 continue
             tool = parse(definition, _Tool, place)
+            check_definition(definition, place, "input_schema")
             toolbox.add(tool.name, tool.description, tool.input_schema, place, key="input_schema")
         schema = answer_schema(
             request.output_config.get("format"), BODY.at("output_config", "format")

@@ -9,6 +9,7 @@ from oam.server.codecs.fields import BODY, Typed, fault, joined, parse, parts_of
 from oam.server.codecs.history import History
 from oam.server.codecs.toolbox import Toolbox, model_name
 from oam.server.errors import ApiError
+from oam.tools.slips import check_definition
 
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
@@ -94,6 +95,7 @@ def read_tools(
         if kind == "namespace":
             custom |= read_tools(tool.tools, at.at("tools"), toolbox, tool.name)
         elif kind == "function":
+            check_definition(definition, at)
             toolbox.add(tool.name, tool.description, tool.parameters, at, namespace=namespace)
         else:
             description = tool.description

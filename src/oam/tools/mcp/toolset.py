@@ -128,7 +128,7 @@ class _McpTool(Tool):
 
         self._connection = connection
         name = usable_name(re.sub(r"[^A-Za-z0-9_.-]", "_", listed.name) or "_")
-        description, place = listed.description or "", Place(server)
+        description, place = listed.description or "", Place(server).leniently()
         try:
             super().__init__(name, description, schema, run, place=place)
         except OamError as error:  # the server checks the arguments too
