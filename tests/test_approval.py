@@ -86,7 +86,7 @@ def test_flags_allow_and_hide_and_a_resume_keeps_all_but_the_allowance(oam):
     ("definition", "flags", "message"),
     [
         (WIPE, ["--hide-tool", "wipes"], "did you mean wipe?"),
-        (WIPE, ["--hide-tool", "wipe,other"], "repeat the flag"),
+        (WIPE, ["--hide-tool", "wipe,other"], "each pattern by itself"),
         (tool("wipe", "true", confrim=True), [], 'did you mean "confirm"?'),
         (tool("wipe") | {"x-oam": {"confirm": True}}, [], "it needs a command"),
     ],
@@ -133,6 +133,13 @@ def test_the_library_asks_its_callback_or_else_nobody(oam, monkeypatch, caplog):
     }
     assert {name for name, output in unasked.items() if "`approve`" in output} == {"write", "drop"}
     assert "write did not run" in caplog.text
+
+
+def test_mcp_tools_take_patterns_too(oam, monkeypatch):
+    monkeypatch.chdir(oam.folder)
+    with McpTools(canned(FILES), allow=["write"], hide="r*") as tools:
+        Agent(tools=tools, model=ScriptedModel(ALL)).respond_sync("Go")
+    assert ran(oam) == ["plain", "write"]
 
 
 @pytest.mark.parametrize(

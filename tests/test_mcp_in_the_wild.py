@@ -34,7 +34,7 @@ def stored(oam):
 def test_sloppy_schemas_cost_no_tool():
     either = {"anyOf": [{"properties": {n: {"type": "integer"}}, "required": [n]} for n in "ab"]}
     schemas = {"null": None, "empty": {}, "either": either, "odd": {"required": True}}
-    tools = [{"name": "absent"}, *({"name": n, "inputSchema": s} for n, s in schemas.items())]
+    tools = [{}, {"name": "absent"}, *({"name": n, "inputSchema": s} for n, s in schemas.items())]
     with McpTools(canned({"tools/list": {"tools": tools, "nextCursor": "again"}})) as mcp:
         assert [tool.name for tool in mcp] == ["absent", *schemas]
         for name in ("absent", "null", "empty", "odd"):
@@ -137,6 +137,7 @@ def test_yaml_keeps_values_as_they_are_written(oam):
         ("mcp.toml", "[mcp_servers.a]", "not executable; name an MCP config"),
         ("mcp.json", {"mcpServer": {}}, 'did you mean "mcpServers"'),
         ("mcp.json", {"servers": {"a": entry({}, disabled_tools=["b"])}}, '"disabledTools"'),
+        ("mcp.json", {"servers": {"a": entry(ECHO, disabledTools=["Echo "])}}, "mean echo"),
         ("mcp.json", {"servers": {"a": entry({}, "${command:pick}")}}, "only the editor knows"),
         ("mcp.json", {"servers": {"a": entry({}, sandboxEnabled=True)}}, "no sandbox"),
         ("mcp.json", {"servers": {"a": entry({}, envFile="bad.env")}}, "bad.env: line 3"),

@@ -38,18 +38,17 @@ class ToolRules(Struct, frozen=True, omit_defaults=True):
         return tuple(shown)
 
 
-def check_patterns(allowed: Sequence[str], hidden: Sequence[str], tools: Sequence[Tool]) -> None:
-    """Of the flags. A slip in `--hide-tool` would leave the tool in the model's hands."""
-    for flag, patterns in (("--allow-tool", allowed), ("--hide-tool", hidden)):
-        for pattern in patterns:
-            if any(_matches(tool, [pattern]) for tool in tools):
-                continue
-            problem = f"{flag} {pattern!r} matches no tool"
-            if "," in pattern:
-                raise OamError("usage", f"{problem}; repeat the flag for each pattern")
-            if meant := likely_meant(pattern, [tool.name for tool in tools]):
-                raise OamError("usage", f"{problem}; did you mean {meant}?")
-            tell(problem)
+def check_patterns(source: str, patterns: Iterable[str], tools: Sequence[Tool]) -> None:
+    """A slip in a pattern that hides would leave the tool in the model's hands."""
+    for pattern in patterns:
+        if any(_matches(tool, [pattern]) for tool in tools):
+            continue
+        problem = f"{source}: {pattern!r} matches no tool"
+        if "," in pattern:
+            raise OamError("usage", f"{problem}; give each pattern by itself")
+        if meant := likely_meant(pattern, [tool.name for tool in tools]):
+            raise OamError("usage", f"{problem}; did you mean {meant}?")
+        tell(problem)
 
 
 def gated(tools: Iterable[Tool], gate: Gate) -> tuple[Tool, ...]:
@@ -65,7 +64,7 @@ async def refusal(tool: Tool, call: ToolCall) -> str | None:
         return None
     if tool.gate:
         return await tool.gate(tool, call)
-    return _unattended(tool, "an Agent's `approve` callback")
+    return _unattended(tool, "`approve` on an Agent, or `allow` on McpTools,")
 
 
 async def allowed_by_flag_only(tool: Tool, call: ToolCall) -> str | None:

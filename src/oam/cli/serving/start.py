@@ -155,7 +155,9 @@ def _command_tools(path: str) -> tuple[Tool, ...]:
 
 
 def _with_tools(settings: Settings, mcp_tools: tuple[Tool, ...], flags: Flags) -> Settings:
-    check_patterns(flags.allow_tool, flags.hide_tool, [*settings.tools, *mcp_tools])
+    tools = [*settings.tools, *mcp_tools]
+    check_patterns("--allow-tool", flags.allow_tool, tools)
+    check_patterns("--hide-tool", flags.hide_tool, tools)
     rules = ToolRules(allowed=flags.allow_tool, hidden=flags.hide_tool)
     return replace(
         settings,

@@ -32,7 +32,7 @@ class PrivateState(Struct, frozen=True, omit_defaults=True):
     mcp: tuple[Source, ...] = ()
     mcp_tools: tuple[str, ...] = ()
     hidden_tools: tuple[str, ...] = ()
-    """The patterns that `mcp` was used with."""
+    """The patterns of `--hide-tool`, since a server that starts again lists all its tools."""
     forgotten_mcp: tuple[str, ...] = ()
 
 

@@ -54,7 +54,7 @@ class Session:
             flags.instructions or "",
             "" if is_temporary else self.conversation.instructions.text,
         )
-        if not self.conversation.paused:  # it was put there because a save failed, and stays
+        if not self.conversation.paused:  # then it is the copy from a failed save, and stays
             self.saver.temporary = None
         self._disarmed = transcripts.disarmed(self.conversation)
         own = tuple(t for t in self.conversation.tools if t.name not in self._state.mcp_tools)
@@ -76,6 +76,7 @@ class Session:
                 *flags.mcp or self._state.mcp,
                 token=flags.mcp_token,
                 timeout_seconds=flags.mcp_timeout,
+                hide=() if flags.mcp else self._state.hidden_tools,
                 taken=[tool.name for tool in own if tool not in self._disarmed],
                 ask_input=typed_input if is_attended() else None,
             ) as mcp,
@@ -89,21 +90,20 @@ class Session:
 
     def _offer(self, mcp: McpTools) -> None:
         """Joins the tools, hides some, and puts the rest behind the terminal's gate."""
-        flags, own = self._flags, self.conversation.tools
-        state = (
-            replace(self._state, hidden_tools=(), forgotten_mcp=()) if flags.mcp else self._state
-        )
+        flags, own, state = self._flags, self.conversation.tools, self._state
         names = tuple(tool.name for tool in mcp)
         tools = [*(tool for tool in own if tool.name not in names), *mcp]
-        check_patterns(flags.allow_tool, flags.hide_tool, tools)
-        hidden = tuple(dict.fromkeys(state.hidden_tools + flags.hide_tool))
-        offered = checked_set(ToolRules(flags.allow_tool, hidden).applied(tools))
+        newly_hidden = tuple(p for p in flags.hide_tool if p not in state.hidden_tools)
+        check_patterns("--allow-tool", flags.allow_tool, tools)
+        check_patterns("--hide-tool", newly_hidden, tools)
+        offered = checked_set(ToolRules(flags.allow_tool, flags.hide_tool).applied(tools))
         if names or len(offered) < len(own):
             self.conversation = self.conversation.reconfigured(None, offered)
         gate = TerminalGate(lambda: self.printer.make_room())
         self.conversation = replace(self.conversation, tools=gated(offered, gate))
+        hidden = flags.hide_tool if flags.mcp else state.hidden_tools + newly_hidden
         self._state = replace(
-            state, mcp=mcp.sources, mcp_tools=names, hidden_tools=hidden if mcp.sources else ()
+            state, mcp=mcp.sources, mcp_tools=names, hidden_tools=hidden, forgotten_mcp=()
         )
 
         if external := [tool.name for tool in self._disarmed if tool in tools]:
@@ -111,7 +111,7 @@ class Session:
                 f"{flags.resume} was not saved here, or has been changed, so its command tools"
                 f" are external until --tools or --mcp names them: {', '.join(external)}"
             )
-        if state.forgotten_mcp:
+        if state.forgotten_mcp and not flags.mcp:
             self.printer.notice(
                 "these MCP servers were stored with values that may be secret, and have been"
                 f" forgotten; name their config with --mcp: {', '.join(state.forgotten_mcp)}"

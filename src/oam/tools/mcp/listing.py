@@ -51,25 +51,24 @@ async def mended(message: MCPMessage[Any], send: SendNext) -> JSONObject:
     """Middleware. For one sloppy tool, the SDK would refuse a server's whole list."""
     result = await send(message)
     if message.method == "tools/list" and isinstance(tools := result.get("tools") or [], list):
-        return result | {"tools": [*map(_mended_tool, tools)]}
+        named = [tool for tool in tools if isinstance(_members(tool).get("name"), str)]
+        return result | {"tools": [*map(_mended_tool, named)]}
     if message.method == "tools/call" and "structuredContent" in result:
         return result | {"content": result.get("content") or []}
     return result
 
 
-def _mended_tool(tool: JSON) -> JSON:
-    if not isinstance(tool, dict):
-        return tool
+def _mended_tool(tool: JSONObject) -> JSONObject:
     schema = _members(tool.get("inputSchema")) | {"type": "object"}
     properties = _members(schema.pop("properties", None))
     schema["properties"] = {
         name: rules if isinstance(rules, dict | bool) else {} for name, rules in properties.items()
     }
-    if not isinstance(schema.get("required"), list):
-        schema.pop("required", None)
+    if isinstance(required := schema.pop("required", None), list):
+        schema["required"] = [name for name in required if isinstance(name, str)]
     hints = _members(tool.get("annotations"))
     return {
-        "name": tool.get("name"),
+        "name": tool["name"],
         "description": str(tool.get("description") or ""),
         "inputSchema": schema,
         "annotations": {key: hints.get(key) is True for key in ("readOnlyHint", "destructiveHint")},

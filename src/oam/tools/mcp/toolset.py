@@ -13,7 +13,7 @@ from oam.core.background import background_loop
 from oam.core.calls import ToolCall, ToolOutput
 from oam.core.errors import OamError, ToolLost
 from oam.core.json import Place
-from oam.tools.approval import ToolRules
+from oam.tools.approval import ToolRules, check_patterns
 from oam.tools.mcp.config import Configured, configured_servers
 from oam.tools.mcp.config_files import is_config
 from oam.tools.mcp.servers import Remote, Server, checked_headers, named_server
@@ -34,6 +34,7 @@ class McpTools:
     """Starts the servers, and is their tools. Blocks until all are ready; `close` stops them.
 
     A server is a command line, a script, a URL or an `mcpServers` file. `token` goes to the URLs.
+    `allow` and `hide` are patterns of tools that need no approval, and of tools to leave out.
     A tool whose name is in `taken`, or belongs to an earlier server, is left out with a warning.
     `ask_input` supplies a config's `${input:…}` values that the environment lacks.
     """
@@ -43,6 +44,8 @@ class McpTools:
         *servers: str | os.PathLike[str] | Source,
         token: str | None = None,
         timeout_seconds: float | None = None,
+        allow: Collection[str] = (),
+        hide: Collection[str] = (),
         taken: Collection[str] = (),
         ask_input: AskInput | None = None,
     ) -> None:
@@ -62,6 +65,7 @@ class McpTools:
             if isinstance(server, Remote)
         ]
         self._connections: list[Connection] = []
+        self._rules = ToolRules(_patterns(allow), _patterns(hide))
         if self.sources:
             try:
                 owners = dict.fromkeys(taken, "your own tools")
@@ -99,7 +103,9 @@ class McpTools:
         for source, (connection, opening) in zip(self.sources, openings, strict=True):
             rules = source.entry.rules if isinstance(source, Configured) else ToolRules()
             name, tools = source.name, []
-            for tool in rules.applied(_McpTool(connection, listed) for listed in opening.result()):
+            all_tools = [_McpTool(connection, listed) for listed in opening.result()]
+            check_patterns(f"the disabled tools of {name}", rules.hidden, all_tools)
+            for tool in self._rules.applied(rules.applied(all_tools)):
                 if tool.name in owners:
                     self.warnings.append(
                         f"the tool {tool.name} of {name} is hidden by that of {owners[tool.name]}"
@@ -148,6 +154,11 @@ def _risk(hints: "types.ToolAnnotations | None") -> Risk:
     if hints and hints.read_only_hint:
         return "none"
     return "destructive" if hints and hints.destructive_hint else "unknown"
+
+
+def _patterns(given: Collection[str]) -> tuple[str, ...]:
+    """Taken letter by letter, the pattern `read*` would match every tool."""
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def _sources(given: str | os.PathLike[str] | Source) -> list[Source]:
