@@ -4,14 +4,22 @@ import json
 
 import pytest
 from support.command import calls, tool
-from support.fake_engine import model_that_replies, tagged
+from support.downloads import llama_cpp_file
+from support.fake_engine import model_that_replies, tagged, vocabulary
 
 from oam import Agent, GuardIntervened, OamError, ScriptedModel, Text
-from oam.core.transcript import Output
+from oam.agent.guards.asides import Reply
+from oam.core.calls import ToolCall
+from oam.core.events import TokenScore
+from oam.core.transcript import Calls, Output, Prompt
+from oam.families.format import learn_format
+from oam.families.prompt import PromptWriter
+from oam.families.step import Objection, Step
 
 READS, CHANGES, IF, NO_IF = ({"text": text} for text in ("Reads", "Changes", "if", "None"))
 MET = {"text": "Condition: under 18. Found: 16. Met: Yes"}
 NOT_MET = {"text": "Condition: under 18. Found: 19. Met: No"}
+ACTION, QUESTION = {"text": "Action"}, {"text": "Question"}
 DONE = {"text": "Done."}
 COLD = "if it is under 18, heat"
 
@@ -59,14 +67,30 @@ CANCEL = calls("cancel_order", order_id="A17")
 CHAIN = [("find_order", "kettle"), ("cancel_order", "A17")]
 
 
-def test_a_made_up_id_is_handed_back_with_the_tool_that_returns_it():
-    script = GUESS, READS, {"template": "{toolOutput}"}
-    ran, done, text = turn("Cancel my kettle", ORDERS, ["unknown-ids"], *script)
-    assert (ran, done) == ([], [("unknown-ids", "handedBack")])
-    assert text == (
-        'Error: not run. The order_id "12345" stands nowhere in the conversation.'
-        " Call find_order first to find it."
+def reasons(prompt, tools, guards, *script):
+    outcome = Agent(tools=tools, model=ScriptedModel(list(script)), guards=guards).respond_sync(
+        prompt
     )
+    return [each.reason for step in outcome.steps for each in step.interventions]
+
+
+def test_a_made_up_id_is_handed_back_with_the_tool_that_returns_it():
+    assert reasons("Cancel my kettle", ORDERS, ["unknown-ids"], GUESS, READS, DONE) == [
+        "The order_id for cancel_order is not known yet. Call find_order first to find it."
+    ]
+
+
+@pytest.mark.parametrize("template", ["HuggingFaceTB-SmolLM3-3B", "Qwen-Qwen2.5-7B-Instruct"])
+@pytest.mark.parametrize("rounds", [0, 1])
+def test_the_model_reads_each_reason_last(template, rounds):
+    round_ = [Calls((ToolCall("1", "heat", {}),)), Output("1", "heat", "RESULT")]
+    objections = Objection("a", "FIRST.", "call"), Objection("b", "SECOND.", "answer")
+    step = Step(entries=[Prompt("Go"), *round_ * rounds], objections=objections)
+    words = vocabulary()
+    format_ = learn_format(llama_cpp_file(f"{template}.jinja").read_text(), words)
+    before, _, after = PromptWriter(format_, words, "json").text(step).partition("FIRST. SECOND.")
+    assert ("RESULT" if rounds else "Go") in before
+    assert after.count("<|im_start|>") == 1
 
 
 @pytest.mark.parametrize(
@@ -84,13 +108,28 @@ def test_a_model_may_turn_an_objection_down():
 
 
 def test_a_tool_that_changes_something_is_never_suggested():
-    script = GUESS, CHANGES, {"template": "{toolOutput}"}
-    assert turn("Cancel it", ORDERS, ["unknown-ids"], *script)[2].endswith("ask the user.")
+    (reason,) = reasons("Cancel it", ORDERS, ["unknown-ids"], GUESS, CHANGES, DONE)
+    assert reason.endswith("ask for it.")
+
+
+@pytest.mark.parametrize("value", ["your_item", "<item>", "SKU-1234", "ann@example.com"])
+def test_a_placeholder_code_or_address_counts_as_made_up(value):
+    script = calls("find_order", item=value), READS, READ, DONE
+    ran, *_ = turn("Find it", [find_order, temperature], ["unknown-ids"], *script)
+    assert ran == [("temperature",)]
+
+
+def test_a_name_in_place_of_an_id_is_looked_up_before_an_action_only():
+    by_name = calls("cancel_order", order_id="kettle")
+    script = by_name, CHANGES, READS, FIND, CANCEL, DONE
+    assert turn("Cancel my Kettle!", ORDERS, ["unknown-ids"], *script)[0] == CHAIN
+    outcome = turn("Show my kettle", ORDERS, ["unknown-ids"], by_name, READS, DONE)
+    assert outcome[:2] == ([("cancel_order", "kettle")], [])
 
 
 @pytest.mark.parametrize(
     ("prompt", "value"),
-    [("cancel a-17", "A17"), ("Cancel Apollo!", "apollo"), ("取消订单A17吧", "A17"), ("#12", "12")],
+    [("cancel a-17", "A17"), ("取消订单A17吧", "A17"), ("#12", "12")],
 )
 def test_an_id_that_the_user_gave_passes(prompt, value):
     script = calls("cancel_order", order_id=value), DONE
@@ -107,7 +146,7 @@ READ, HEAT = calls("temperature"), calls("heat")
         ([HEAT, CHANGES, IF, READS, READ, HEAT, MET], 2, ["handedBack"]),
         ([together(READ, HEAT), READS, CHANGES, IF, HEAT, MET], 2, ["putOff"]),
         ([READ, READS, HEAT, CHANGES, IF, NOT_MET], 1, ["handedBack"]),
-        ([READ, READS, {"text": "It is cold."}, IF, MET, HEAT, CHANGES], 2, ["handedBack"]),
+        ([READ, READS, {"text": "It is cold."}, CHANGES, IF, MET, HEAT], 2, ["handedBack"]),
         ([together(READ, HEAT), READS, CHANGES, NO_IF], 2, []),
     ],
 )
@@ -117,6 +156,52 @@ def test_an_action_waits_for_its_condition(script, ran, actions):
         [("conditions", action) for action in actions],
         "Done.",
     )
+
+
+@pytest.mark.parametrize(
+    ("replies", "ran"),
+    [([ACTION, NO_IF, CANCEL, DONE], 2), ([ACTION, IF], 1), ([QUESTION], 1)],
+)
+def test_an_answer_that_leaves_the_action_undone_is_handed_back(replies, ran):
+    script = FIND, DONE, READS, CHANGES, *replies
+    assert turn("Cancel my kettle", ORDERS, ["unfinished"], *script)[0] == CHAIN[:ran]
+
+
+@pytest.mark.parametrize(("reply", "ran"), [(QUESTION, []), (ACTION, [("heat",)])])
+def test_an_action_in_reply_to_a_question_is_handed_back(reply, ran):
+    assert turn("Is it cold?", HOME, ["unasked"], HEAT, CHANGES, reply, DONE)[0] == ran
+
+
+def reboot(host: str, hard: bool = False, delay: int = 0):
+    """Restart a host."""
+    return "ok"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "options", "replies", "kept"),
+    [
+        ("restart db", {"hard": True}, [{"text": "No"}, calls("reboot", host="db")], ()),
+        ("pull the plug on db", {"hard": True}, [{"text": "Yes"}], (True,)),
+        ("hard restart db in 30", {"hard": True, "delay": 30}, [], (True, 30)),
+        ("restart db", {"hard": False, "delay": 0}, [], (False, 0)),
+    ],
+)
+def test_an_option_that_nobody_asked_for_is_handed_back(prompt, options, replies, kept):
+    script = calls("reboot", host="db", **options), *replies, DONE
+    assert turn(prompt, [reboot], ["unstated-options"], *script)[0] == [("reboot", "db", *kept)]
+
+
+def test_each_guard_objects_once_to_a_step():
+    guess = calls("cancel_order", order_id="12345")
+    script = guess, READS, guess, CHANGES, QUESTION, guess, DONE
+    ran, done, _ = turn("Is it there?", ORDERS, ["unknown-ids", "unasked"], *script)
+    assert (len(ran), [guard for guard, _ in done]) == (1, ["unknown-ids", "unasked"])
+
+
+@pytest.mark.parametrize(("logprob", "odds"), [(-0.5, 0.4), (-3.1, 3)])
+def test_a_replys_odds_come_from_its_scores(logprob, odds):
+    scores = TokenScore(b"if", -0.1), TokenScore(b" None", logprob), TokenScore(b"x", -9)
+    assert Reply("if", scores).log_odds("if", "None") == pytest.approx(odds)
 
 
 def test_a_call_that_only_repeats_is_questioned_and_in_the_end_fails():
@@ -162,7 +247,7 @@ def test_the_command_line_shows_what_a_guard_did(oam):
     run = oam("respond", "-v", "--events", *flags, "Cancel it", script=[GUESS, READS, FIND])
     assert (run.exit_code, run.events[-1]["calls"][0]["name"]) == (10, "find_order")
     assert run.events[1]["intervention"]["calls"][0]["arguments"] == {"order_id": "12345"}
-    assert '! guard unknown-ids handedBack: The order_id "12345"' in run.stderr
+    assert "! guard unknown-ids handedBack: The order_id for cancel_order" in run.stderr
     refused = oam("respond", "--guards", "idz", "Hi", script=[])
     assert (refused.exit_code, "'idz' is no guard" in refused.stderr) == (2, True)
 

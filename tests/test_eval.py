@@ -149,3 +149,8 @@ def test_our_own_cases_load():
 def test_a_decimal_fact_may_gain_zeros():
     case = Case(messages=HI, facts=["76.4"])
     assert [not fault(case, [], text) for text in ("76.40.", "76.45")] == [True, False]
+
+
+def test_a_time_may_gain_a_leading_zero():
+    case = Case(messages=HI, facts=["7:56"])
+    assert [not fault(case, [], text) for text in ("at 07:56", "at 17:56")] == [True, False]

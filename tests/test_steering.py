@@ -22,6 +22,7 @@ from oam.schema.schema import Schema
 CALL = '{"name": "gate", "arguments": {"side": "north"}}'
 TAGGED = f"<tool_call>[{CALL}]</tool_call>"
 GATE = tool("gate", properties={"side": {"type": "string"}})
+SIDE = Schema(GATE["function"]["parameters"]).shape
 
 
 def gate(side: str):
@@ -187,6 +188,29 @@ def test_a_model_that_is_pushed_to_words_does_not_slip_into_bare_json():
 
 def test_a_model_cannot_make_up_a_result_in_place_of_its_call():
     assert made(outcome_of("<tool_response>open</tool_response>", TAGGED))
+
+
+@pytest.mark.parametrize("name", ["timer", "gat", "gates"])
+@pytest.mark.parametrize("wish", [TAGGED, CALL, f"```json\n{CALL}\n```"])
+def test_a_call_of_a_tool_that_is_not_there_becomes_words_and_no_other_tool(wish, name):
+    outcome = outcome_of(wish.replace("gate", name), "I cannot.", TAGGED)
+    assert outcome.text == "I cannot."
+    assert outcome.usage.output_tokens > outcome_of("I cannot.").usage.output_tokens
+
+
+def test_under_explicit_a_tool_that_is_not_there_declines():
+    outcome = outcome_of(TAGGED.replace("gate", "timer"), "I cannot.", tool_choice="explicit")
+    assert [step.tool_calling_mode for step in outcome.steps] == ["required", "disallowed"]
+
+
+def test_a_string_opens_with_its_usual_token_when_the_model_wanted_a_number():
+    words = vocabulary()
+    constraint = Constraint([Branch("answer", answer_grammar(SIDE))], words)
+    for token in words.encode_text('{"side":'):
+        constraint.consume(token)
+    space = words.pieces.index(b" ")
+    assert constraint.is_a_stray_space(space)
+    assert words.pieces[constraint.plainest(space)] == b' "'
 
 
 def test_tools_past_the_window_are_shown_by_name_and_stay_callable():

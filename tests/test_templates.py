@@ -97,11 +97,17 @@ def test_past_calls_are_written_out_where_the_template_renders_none(template, ca
     assert call in prompt_of(source_of(template), entries=entries, tools=[PING])
 
 
-@pytest.mark.parametrize(("result", "is_tagged"), [("67 GB free", True), ('{"free":67}', False)])
-def test_smollm3_is_shown_that_a_sentence_is_a_result(result, is_tagged):
-    entries = [Prompt("?"), Calls((ToolCall("a", "ping", {}),)), Output("a", "ping", result)]
+@pytest.mark.parametrize(
+    ("request_", "quoted"),
+    [
+        ("Ping {it}", "Ping {it}"),
+        ("Start" + "x" * 999 + "end", f"Start{'x' * 145} … {'x' * 147}end"),
+    ],
+)
+def test_smollm3_is_shown_whose_result_it_is_and_reminded_of_the_request(request_, quoted):
+    entries = [Prompt(request_), Calls((ToolCall("a", "ping", {}),)), Output("a", "ping", "pong")]
     text = prompt_of(source_of("HuggingFaceTB-SmolLM3-3B"), entries=entries, tools=[PING])
-    assert (f"<tool_response>\n{result}\n" in text) == is_tagged
+    assert f'"{quoted}"' in text.partition("<tool_response>\nping: pong\n</tool_response>")[2]
 
 
 def test_signatures_take_the_place_of_the_schemas_in_the_templates_own_wording():

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from oam.agent.answer import AnswerStream, Rejected
 from oam.agent.cutting import cut_to_fit
-from oam.agent.guards.judging import Judgement, Objection, judge
+from oam.agent.guards.asides import Asides
+from oam.agent.guards.judging import Judgement, judge
 from oam.agent.guards.proposal import Proposal
 from oam.agent.guards.questions import Questions
 from oam.agent.policy import steer
@@ -32,7 +33,7 @@ from oam.core.events import (
 )
 from oam.core.transcript import Answer, Calls, Entry, Output, current_turn
 from oam.core.turn import Round, Turn
-from oam.families.step import Step
+from oam.families.step import Objection, Step
 from oam.models.model import Delta, Model, StepEnd, cut_off_error
 from oam.schema.schema import Schema
 from oam.tools.tool import RESPOND_DIRECTLY, Tool
@@ -104,9 +105,9 @@ class TurnLoop:
     async def _attempt(self, first_index: int) -> AsyncGenerator[Event, None]:
         turn, answer = self._turn, self._answer
         declined, refused_rounds = False, 0
-        objection: Objection | None = None
+        objections: tuple[Objection, ...] = ()
         for index in count(first_index):
-            step, record = await self._plan(index, objection, declined=declined)
+            step, record = await self._plan(index, objections, declined=declined)
             turn.steps.append(record)
             yield ModelStep(record)
             async with aclosing(self._judged_step(step)) as items:
@@ -121,8 +122,8 @@ class TurnLoop:
                 yield GuardIntervened(intervention)
             if judgement.failure:
                 raise GuardFailed("generation_failed", judgement.failure)
-            objection = judgement.objection
-            if not (end.calls or objection):
+            objections = (*objections, judgement.objection) if judgement.objection else ()
+            if not (end.calls or objections):
                 outcome = self._complete(step, end)
                 if reset := answer.pending_reset():
                     yield reset
@@ -131,7 +132,7 @@ class TurnLoop:
 
             if answer.step_text and not self._schema:
                 turn.entries.append(Answer(answer.step_text))
-            if objection:
+            if objections:
                 continue
             turn.rounds_used += 1
             if step.mode == "disallowed":
@@ -181,22 +182,20 @@ class TurnLoop:
             step=replace(step, entries=[*self._history, *self._turn.entries]),
             calls=calls,
             allows_several=options.parallel_tool_calls,
-            questions=Questions(self._model, self._spend),
+            questions=Questions(Asides(self._model, self._spend)),
         )
         names = self._model.info.guards if options.guards is None else options.guards
-        return await judge(proposal, names, may_object=step.objection is None)
+        return await judge(proposal, names)
 
     def _spend(self, usage: Usage) -> None:
         self._turn.usage += usage
 
     async def _plan(
-        self, index: int, objection: Objection | None, *, declined: bool
+        self, index: int, objections: tuple[Objection, ...], *, declined: bool
     ) -> tuple[Step, StepRecord]:
-        """`objection` is to the step before."""
         turn, options = self._turn, self._turn.options
         mode, enabled = steer(turn, self._tools, declined=declined)
-        conversation = [*self._history, *turn.entries]
-        entries = objection.after(conversation) if objection else conversation
+        entries = [*self._history, *turn.entries]
         calls_left = options.max_tool_calls - turn.calls_used
         step = Step(
             instructions=self._instructions,
@@ -208,7 +207,7 @@ class TurnLoop:
             max_calls=calls_left if options.parallel_tool_calls else 1,
             schema=self._schema,
             rejection=self._rejection,
-            objection=objection.kind if objection else None,
+            objections=objections,
             sampling=options.sampling,
             max_tokens=options.max_tokens,
             top_logprobs=options.top_logprobs,

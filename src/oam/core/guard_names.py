@@ -2,7 +2,9 @@
 
 from typing import Literal, get_args
 
-GuardName = Literal["repeats", "unknown-ids", "conditions"]
+GuardName = Literal[
+    "repeats", "unknown-ids", "conditions", "unasked", "unfinished", "unstated-options"
+]
 GUARD_NAMES: tuple[GuardName, ...] = get_args(GuardName)
 DEFAULT_GUARDS: tuple[GuardName, ...] = ("repeats",)
 """For a model without a profile. The others are on only where they have been measured to help."""

@@ -18,6 +18,8 @@ from oam.tools.tool import Tool
 logger = logging.getLogger("oam")
 
 CALLS, ANSWER, PROSE, DECLINED = "calls", "answer", "prose", "declined"
+UNKNOWN_TOOL = "unknown tool"
+"""The model calls a tool that is not there. Held to the real names, it would swap in another."""
 
 
 class Branches:
@@ -46,18 +48,34 @@ class Branches:
             return [self._calls(tools, self._own, step), answer]
         usual = self._calls(tools, self._own[:1], step)
         unusual = self._calls(tools, self._format.syntaxes[1:], step)
-        taken = [*self._format.thought_opens, *self.call_starts(step), *_bare_starts(step.enabled)]
+        names = [tool.name for tool in tools]
+        unknown_tool = grammar.unknown_tool_grammar(names, self._format.syntaxes, self._vocabulary)
+        taken = [*self._format.thought_opens, *self.call_starts(step)]
         # Where a call and a result open alike, the model would go on to make up the result.
         openings = [self._format.syntax.marker, self._format.family.result]
         shared = commonprefix(openings)  # noqa: RUF071 (these are texts, not paths)
         if shared and self.call_token is None:
             taken.append(shared)
         prose = grammar.prose_grammar(
-            opens=self._answer_opens, not_starting=self._spaced(taken), last_token=self.call_token
+            opens=self._answer_opens,
+            not_starting=self._spaced(taken),
+            not_calling=BARE_JSON,
+            last_token=self.call_token,
         )
+        calls = [usual, unusual, Branch(UNKNOWN_TOOL, unknown_tool, ends_when_chosen=True)]
         if step.may_decline:  # starting to talk says that no tool is needed
-            return [usual, unusual, Branch(DECLINED, prose, is_json=False, ends_when_chosen=True)]
-        return [usual, unusual, Branch(PROSE, prose, is_json=False)]
+            return [*calls, Branch(DECLINED, prose, is_json=False, ends_when_chosen=True)]
+        return [*calls, Branch(PROSE, prose, is_json=False)]
+
+    def in_place_of_an_unknown_tool(self, step: Step) -> Branch:
+        """Words that begin like no call."""
+        starts = {syntax.opens[0] for syntax in self._format.syntaxes}
+        prose = grammar.prose_grammar(
+            opens=self._answer_opens,
+            not_starting=self._spaced([*sorted(starts), *self._format.thought_opens]),
+            not_holding=self.call_starts(step),
+        )
+        return Branch(PROSE, prose, is_json=False)
 
     def call_starts(self, step: Step) -> list[str]:
         """Texts by which prose turns into a call. Where `call_token` does that, there is none."""

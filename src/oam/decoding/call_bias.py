@@ -10,15 +10,15 @@ from oam.core.transcript import Answer, Calls, current_turn, results_so_far, rou
 from oam.engine.request import LogitBias
 from oam.engine.runner import Logits
 from oam.engine.sampler import log_probabilities
-from oam.families.step import Step
+from oam.families.step import Advice, Step
 
-Situation = Literal["first", "afterResults", "afterSuggestion", "afterObjection"]
+Situation = Literal["first", "afterResults"]
 
 FLOOR = -30.0
 """Log-probabilities below this are mostly the quantization's noise."""
 _CUES = 5
-_DEFAULT_NATS: dict[Situation, float] = {"afterSuggestion": 10}
-"""After what reads like an error, a model would rather apologize than take up a suggestion."""
+_ADVICE_NATS: dict[Advice, float] = {"call": 5, "answer": -5, "either": 0}
+"""A small model tends to talk about a guard's advice. One that is sure still turns it down."""
 _EXPLICIT_NATS = 3
 """Under `explicit`, a lookup too many is better than an invented answer."""
 _SHARPNESS = 2
@@ -60,8 +60,6 @@ class CallBias(Struct, frozen=True, omit_defaults=True):
 
 
 def situation_of(step: Step) -> Situation:
-    if step.objection:
-        return "afterSuggestion" if step.objection == "suggestsCall" else "afterObjection"
     return "afterResults" if results_so_far(step.entries) else "first"
 
 
@@ -87,8 +85,10 @@ def first_token_bias(
     """None where the step leaves no choice."""
     if step.mode != "allowed" and not step.may_decline:
         return None
-    situation = situation_of(step)
-    bias = biases.get(situation) or CallBias(_DEFAULT_NATS.get(situation, 0))
+    if step.objections:
+        bias = CallBias(_ADVICE_NATS[step.objections[-1].advice])
+    else:
+        bias = biases.get(situation_of(step), CallBias())
     explicit = _EXPLICIT_NATS if step.may_decline else 0
     chooses_against_prose = step.may_decline or not step.schema
     readout = bias.readout if chooses_against_prose else None

@@ -10,6 +10,8 @@ from oam.engine.vocabulary import Vocabulary
 from oam.families.syntax import CallSyntax, JsonArguments, Parameters
 from oam.tools.tool import Tool
 
+_NAME = "[A-Za-z0-9_.-]+"
+
 
 def answer_grammar(shape: JSONObject, opens: str = "") -> str:
     """`opens` is what comes first, in Lark."""
@@ -46,16 +48,32 @@ def calls_grammar(
     return rules.grammar(space + either([round_(syntax) for syntax in syntaxes]))
 
 
+def unknown_tool_grammar(
+    names: Sequence[str], syntaxes: Sequence[CallSyntax], vocabulary: Vocabulary
+) -> str:
+    """The start of a call of a tool that has none of these names."""
+    rules = Rules(vocabulary)
+    name = rules.add("NAME", f"{regex(_NAME)} & ~{either([*map(dumps, names)])}")
+    rest = rules.add("REST", "/(?s:.+)/")
+    starts = [f"{rules.markup(s.opens)} {name} {rules.markup(s.after_name)}" for s in syntaxes]
+    space = '" "? ' if vocabulary.adds_space else ""
+    return rules.grammar(f"{space}{either(starts)} {rest}")
+
+
 def prose_grammar(
     *,
     opens: str = "",
     not_starting: Sequence[str] = (),
     not_holding: Sequence[str] = (),
+    not_calling: Sequence[CallSyntax] = (),
     last_token: int | None = None,
 ) -> str:
     """Any text but the excluded. `opens` is in Lark, and the special `last_token` may end it."""
     excluded = [escaped(text) + ANY_TEXT for text in not_starting]
     excluded += [ANY_TEXT + escaped(text) + ANY_TEXT for text in not_holding]
+    excluded += [
+        f" ?{escaped(s.opens)}{_NAME}{escaped(s.after_name)}{ANY_TEXT}" for s in not_calling
+    ]
     text = "/(?s:.+)/"
     if excluded:
         text += f" & ~{regex('|'.join(excluded))}"

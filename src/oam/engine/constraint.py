@@ -8,6 +8,7 @@ from llguidance import LLMatcher, LLParserLimits
 from numpy.typing import NDArray
 
 from oam.core.errors import OamError
+from oam.engine.prefix_store import common_length
 from oam.engine.request import Branch
 from oam.engine.vocabulary import Vocabulary
 
@@ -32,6 +33,12 @@ class _Track:
         if self.matcher.is_error():
             problem = self.matcher.get_error().partition("\n")[0]
             raise OamError("generation_failed", f"the grammar failed: {problem}")
+
+
+def _expected_by(track: _Track) -> list[int]:
+    if not track.branch.is_json or track.matcher.is_stopped():
+        return []
+    return track.matcher.compute_ff_tokens()
 
 
 class Constraint:
@@ -87,7 +94,19 @@ class Constraint:
 
     def forced(self) -> list[int]:
         """The tokens that must come next."""
-        return self.expected() if self.is_decided else []
+        if self.is_decided:
+            return self.expected()
+        shared = self.expected()
+        for track in self._live[1:]:
+            if shared:
+                shared = shared[: common_length(shared, _expected_by(track))]
+        return shared
+
+    def is_a_stray_space(self, token: int) -> bool:
+        """A space by itself leads to a number. Before a quote, it leaves the model lost."""
+        if not self.is_decided or self._vocabulary.pieces[token] != b" ":
+            return False
+        return self._live[0].matcher.compute_ff_bytes().startswith(b' "')
 
     def plainest(self, wanted: int) -> int | None:
         """The first token of the bytes that must come next, if there are any.
@@ -106,10 +125,7 @@ class Constraint:
 
     def expected(self) -> list[int]:
         """The tokens that must come next if the first branch wins."""
-        track = self._live[0]
-        if not track.branch.is_json or track.matcher.is_stopped():
-            return []
-        return track.matcher.compute_ff_tokens()
+        return _expected_by(self._live[0])
 
     @contextmanager
     def trial(self) -> Iterator[None]:

@@ -152,7 +152,7 @@ class Sequence:
     def _draw(self, sampler: Sampler, logits: Logits) -> int:
         # The model's own choice is nearly always allowed, and one check is cheaper than a mask.
         token = sampler.draw(logits)
-        if self._constraint.allows(token):
+        if self._constraint.allows(token) and not self._constraint.is_a_stray_space(token):
             return token
         # The model wanted something else altogether, such as a number where a string must open.
         # Among the tokens that open one, its ranking is noise: `"?` may well lead.

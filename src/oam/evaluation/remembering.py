@@ -31,5 +31,5 @@ class Remembering(Wrapper):
 
 def _key(step: Step) -> str:
     tools = [tool.definition for tool in step.tools]
-    steering = [step.mode, step.may_decline, step.objection, step.rejection]
+    steering = [step.mode, step.may_decline, step.objections, step.rejection]
     return dumps([step.instructions, tools, as_lines(step.entries), *steering])

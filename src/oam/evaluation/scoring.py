@@ -53,6 +53,8 @@ def matching_answers(case: Case, call: ToolCall) -> list[int]:
 def _states(text: str, fact: str) -> bool:
     """A number must stand alone: 4 is not in 14, nor in 4.5."""
     before = r"(?<!\d)(?<!\d[.,])" if fact[:1].isdigit() else ""
+    if re.match(r"\d[:.]\d\d", fact):  # 7:45 is also 07:45
+        before += "0?"
     after = r"(?!\d|[.,]\d*[1-9])" if fact[-1:].isdigit() else ""
     zeros = "0*" if re.search(r"\d\.\d+$", fact) else ""
     return bool(re.search(before + re.escape(fact) + zeros + after, text, re.IGNORECASE))

@@ -10,6 +10,7 @@ OUR_LISTING = (
     "You have tools. To use one, reply with nothing but\n{example}\nand you will be told its"
     " result. When no tool is needed, reply in plain words.\n\nTools:\n{tools}"
 )
+OUR_RESULT = "{name} returned: {text}"
 
 
 class Family(Struct, frozen=True, kw_only=True):
@@ -24,12 +25,10 @@ class Family(Struct, frozen=True, kw_only=True):
     """Starts the system message when there are tools. It may hold `{example}`, a call."""
     listing: str = OUR_LISTING
     """Ends it, for a template that lists no tools. It holds `{tools}`, and may hold `{example}`."""
-    result: str = "{name} returned: {text}"
-    """A user's message, for a template that renders no results."""
-    text_result: str = ""
-    """In its place for a result that is no JSON, where that would read as the user's own words."""
+    result: str = OUR_RESULT
+    """A user's message, for a template that renders no results, or none that stand out."""
     after_results: str = ""
-    """A user's message after each round's results."""
+    """A user's message after each round's results. It may hold `{request}`."""
     after_results_nats: float = 0
     """The logit bias on another call after results, for a member without a profile."""
     empty_thought: str = ""

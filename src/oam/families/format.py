@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from oam.core.json import JSONObject, spaced
 from oam.engine.vocabulary import Vocabulary
-from oam.families.family import Family
+from oam.families.family import OUR_RESULT, Family
 from oam.families.known import BARE_JSON, EACH_IN_TAGS, THINKING_MARKERS, family_of
 from oam.families.probes import DEFINITIONS, QUESTION, Replies, learned_syntax, probe_call
 from oam.families.syntax import CallSyntax
@@ -81,17 +81,12 @@ def learn_format(source: str | None, vocabulary: Vocabulary) -> Format:
         reply_lead, answer_opens = reply_lead + answer_opens, ""  # its calls are answers to it
         round_[1] = message("assistant", syntax.write([call]))
     rendered_round = template.try_render([*system, *round_], DEFINITIONS)
+    # A template that knows nothing of tools would take their role for any other word.
+    knows_results = (lists_tools or learned is not None) and family.result == OUR_RESULT
     with_words = [QUESTION, calls_message([call], "WORDS"), round_[2]]
 
     spelled = (s.write([probe_call({"key": "text"})]) for s in (syntax, *family.other_syntaxes))
-    worded = (
-        family.lead,
-        family.listing,
-        family.result,
-        family.text_result,
-        reply_lead,
-        answer_opens,
-    )
+    worded = family.lead, family.listing, family.result, reply_lead, answer_opens
     answered = template.try_render([*system, QUESTION, message("assistant", "ANSWER"), QUESTION])
     markers = (marker for pair in thinking for marker in pair)
     return Format(
@@ -103,8 +98,7 @@ def learn_format(source: str | None, vocabulary: Vocabulary) -> Format:
         stand_in_text=_spelling_in(listed, STAND_IN),
         renders_calls=learned is not None,
         renders_words_with_calls="WORDS" in template.try_render(with_words, DEFINITIONS),
-        # A template that knows nothing of tools would take their role for any other word.
-        renders_results="RESULT" in rendered_round and (lists_tools or learned is not None),
+        renders_results="RESULT" in rendered_round and knows_results,
         has_system_role=has_system_role,
         reply_lead=reply_lead,
         answer_opens=answer_opens,

@@ -36,7 +36,12 @@ SMOLLM3 = Family(
         "### Tools\n\nThese functions are at hand for the user's request:\n\n"
         "<tools>\n{tools}\n</tools>\n\nWrite each call as JSON between tags:\n{example}"
     ),
-    text_result="<tool_response>\n{text}\n</tool_response>",
+    # The template shows a result as the user's own words, and the model takes it for the request.
+    result="<tool_response>\n{name}: {text}\n</tool_response>",
+    after_results=(
+        'That was for my request: "{request}"\nIf it takes another tool, call that one now.'
+        " Otherwise answer, with everything that I asked about."
+    ),
     prose_sampling=Sampling(temperature=0.6, top_p=0.95),
 )
 

@@ -3,17 +3,20 @@
 from collections.abc import Iterator, Sequence
 from itertools import count
 
+from msgspec.structs import replace
+
 from oam.core.calls import ToolCall
 from oam.core.json import JSONObject
 from oam.core.transcript import Answer, Calls, Entry, Output, Prompt
 from oam.core.words import paragraphs
 from oam.engine.vocabulary import IMAGE, Vocabulary
 from oam.families.format import Format
-from oam.families.plain import with_requests
+from oam.families.plain import objections_text, with_requests
 from oam.families.step import Step
 from oam.families.template import calls_message, message, result_message
 
 _AFTER_RESULTS_WITH_SCHEMA = "Using the information above, answer with the JSON that I asked for."
+_QUOTED_CHARS = 300
 
 
 class MessageWriter:
@@ -36,10 +39,14 @@ class MessageWriter:
         # Ids go by position: some templates insist on nine characters, and a prompt that is sent
         # again with other ids stays cached.
         ids = (f"call{number:05}" for number in count(1))
-        entries = with_requests(step)
+        words_follow = bool(self._format.family.after_results)
+        objects_in_them = words_follow and isinstance(step.entries[-1], Output)
+        entries = with_requests(replace(step, objections=()) if objects_in_them else step)
+        request = ""
         for index, entry in enumerate(entries):
             match entry:
                 case Prompt(text=text, images=images):
+                    request = text
                     places = IMAGE * len(images) if self._shows_images else ""
                     yield message("user", places + self._shield(text))
                 case Answer(text=text):
@@ -50,19 +57,20 @@ class MessageWriter:
                         for c in calls
                     }
                     yield from self._round(shown, _results_at(entries, index + 1))
-                case Output():
+                case Output() if words_follow:
                     following = entries[index + 1] if index + 1 < len(entries) else None
-                    if text := self._after_result(step, following):
+                    if text := self._after_result(step, request, following):
                         yield message("user", text)
+        if objects_in_them and step.objections:
+            yield message("user", self._shield(objections_text(step)))
 
-    def _after_result(self, step: Step, following: Entry | None) -> str:
+    def _after_result(self, step: Step, request: str, following: Entry | None) -> str:
         """What the user's turn ends with, in a family that must be told to use its results."""
-        wording = self._format.family.after_results
-        if not wording or isinstance(following, Output | Prompt):
+        if isinstance(following, Output | Prompt):
             return ""
-        if following is None and step.objection:
-            return ""
-        return _AFTER_RESULTS_WITH_SCHEMA if following is None and step.schema else wording
+        if following is None and step.schema:
+            return _AFTER_RESULTS_WITH_SCHEMA
+        return self._format.family.after_results.format(request=self._shield(_quoted(request)))
 
     def _round(self, calls: dict[str, ToolCall], results: list[Output]) -> Iterator[JSONObject]:
         """`calls` are as they are shown, by their real ids."""
@@ -81,15 +89,9 @@ class MessageWriter:
                     yield self._result(group[result.call_id], self._shield(result.text))
 
     def _result(self, call: ToolCall, text: str) -> JSONObject:
-        text_result = self._format.family.text_result
-        if text_result and not self._looks_like_json(text):
-            return message("user", text_result.format(text=text))
         if self._format.renders_results:
             return result_message(call, text)
         return message("user", self._format.family.result.format(name=call.name, text=text))
-
-    def _looks_like_json(self, shielded: str) -> bool:
-        return shielded.startswith((self._shield("{"), self._shield("[")))
 
     def _taking_turns(self, messages: Sequence[JSONObject]) -> list[JSONObject]:
         """Many templates insist that the user speaks first and that the two take turns."""
@@ -111,6 +113,13 @@ class MessageWriter:
         if "tool_calls" in previous:
             return False
         return "tool_calls" not in current or self._format.renders_words_with_calls
+
+
+def _quoted(request: str) -> str:
+    """A reminder needs no more of a long one than its two ends, where the task stands."""
+    if len(request) <= _QUOTED_CHARS:
+        return request
+    return f"{request[: _QUOTED_CHARS // 2]} … {request[-_QUOTED_CHARS // 2 :]}"
 
 
 def _results_at(entries: Sequence[Entry], start: int) -> list[Output]:

@@ -20,7 +20,25 @@ _RESULT = "(The tool {name} was called with {arguments}, and returned: {text})"
 
 
 def with_requests(step: Step, *, shows_schema: bool = True) -> list[Entry]:
-    """The entries, with the schema and the last attempt's fault added to the current prompt."""
+    """The entries, with the schema and the faults of earlier attempts added."""
+    return _with_objections(_with_form(step, shows_schema=shows_schema), step)
+
+
+def objections_text(step: Step) -> str:
+    return " ".join(objection.reason for objection in step.objections)
+
+
+def _with_objections(entries: list[Entry], step: Step) -> list[Entry]:
+    """The calls that were handed back are not shown: a small model would copy them."""
+    if not step.objections:
+        return entries
+    *earlier, last = entries
+    if isinstance(last, Prompt | Output):
+        return [*earlier, replace(last, text=paragraphs(last.text, f"({objections_text(step)})"))]
+    return [*entries, Prompt(objections_text(step))]
+
+
+def _with_form(step: Step, *, shows_schema: bool) -> list[Entry]:
     requests, form = [], ""
     if step.schema and step.schema.request:
         if step.mode != "required":

@@ -11,7 +11,16 @@ from oam.core.transcript import Entry
 from oam.schema.schema import Schema
 from oam.tools.tool import Tool, name_only
 
-ObjectionKind = Literal["suggestsCall", "other"]
+Advice = Literal["call", "answer", "either"]
+"""What a guard would have the model do next."""
+
+
+class Objection(Struct, frozen=True):
+    """Why a guard handed a step back. The model reads it once, and no transcript keeps it."""
+
+    guard: str
+    reason: str
+    advice: Advice
 
 
 class Step(Struct, frozen=True, kw_only=True):
@@ -31,8 +40,8 @@ class Step(Struct, frozen=True, kw_only=True):
     """Binds the answer, not the calls."""
     rejection: str | None = None
     """Why the previous attempt's answer was not accepted."""
-    objection: ObjectionKind | None = None
-    """The kind of a guard's objection, if the entries end with one."""
+    objections: tuple[Objection, ...] = ()
+    """To the earlier attempts at this step, the latest last."""
     is_aside: bool = False
     """A guard's question, and no part of the conversation. Only its last prompt ever varies."""
     sampling: Sampling = Sampling()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from os.path import commonprefix
 
 from msgspec import Struct
 
@@ -98,6 +99,12 @@ class CallSyntax(Struct, frozen=True, kw_only=True):
         """The tag that every round begins with; empty if there is none."""
         found = MARKER.match(self.opens)
         return found[0] if found else ""
+
+    @property
+    def after_name(self) -> str:
+        """What follows a tool's name, whatever the arguments."""
+        calls = self.arguments.write({}) + self.closes, self.arguments.write({"key": 0})
+        return commonprefix(calls).removesuffix("{").rstrip(" ")  # noqa: RUF071 (no paths)
 
     @property
     def name(self) -> str:

@@ -1,7 +1,7 @@
 """For a request to act only if something holds: first the lookup, then the action, if it does."""
 
-from oam.agent.guards.lookups import lookups
 from oam.agent.guards.proposal import Proposal, Verdict
+from oam.agent.guards.suggestions import actions, either_of, lookups
 from oam.core.transcript import request_text, results_so_far
 
 
@@ -16,41 +16,35 @@ async def conditions(proposal: Proposal) -> Verdict | None:
 
 async def _before_the_lookup(proposal: Proposal) -> Verdict | None:
     step, questions = proposal.step, proposal.questions
-    actions = [call for call in proposal.calls if await _is_action(proposal, call.name)]
-    if not actions or not await questions.has_condition(request_text(step.entries)):
+    proposed = await proposal.actions()
+    if not proposed or not await questions.has_condition(request_text(step.entries)):
         return None
-    if len(actions) < len(proposal.calls):
+    if len(proposed) < len(proposal.calls):
         reason = "The request has a condition, which the other calls may settle."
-        return Verdict("putOff", reason, put_off=tuple(actions))
+        return Verdict("putOff", reason, put_off=tuple(proposed))
     tools = await lookups(step, step.enabled, questions)
     if not tools:
         return None
-    names = " or ".join(tool.name for tool in tools)
-    reason = f"The request has a condition. Call {names} first to check it."
-    return Verdict("handedBack", reason, suggests_a_call=True)
+    reason = f"Change nothing yet. Call {either_of(tools)} first to check the condition."
+    return Verdict("handedBack", reason, advice="call")
 
 
 async def _after_the_lookup(proposal: Proposal) -> Verdict | None:
     step, questions = proposal.step, proposal.questions
-    request, results = request_text(step.entries), results_so_far(step.entries)
-    would_act = any([await _is_action(proposal, call.name) for call in proposal.calls])
+    request = request_text(step.entries)
+    would_act = bool(await proposal.actions())
     if proposal.calls and not would_act:
         return None
-    if any([await _is_action(proposal, result.name) for result in results]):
+    if not await proposal.has_only_looked_up():
         return None
-    if not await questions.has_condition(request):
+    tools = await actions(step, questions)
+    if not tools or not await questions.has_condition(request):
         return None
-    finding = await questions.is_met(request, results)
+    finding = await questions.is_met(request, results_so_far(step.entries))
     if finding is None or finding.is_met == would_act:
         return None
     if would_act:
-        return Verdict("handedBack", f"The request's condition is not met. {finding.thought}")
-    reason = (
-        f"The request's condition is met. {finding.thought} Now call the tool that it asks for."
-    )
-    return Verdict("handedBack", reason, suggests_a_call=True)
-
-
-async def _is_action(proposal: Proposal, name: str) -> bool:
-    tool = next((tool for tool in proposal.step.tools if tool.name == name), None)
-    return tool is not None and await proposal.questions.changes_something(tool)
+        reason = f"{finding.thought} The condition is not met, so change nothing and answer."
+        return Verdict("handedBack", reason, advice="answer")
+    reason = f"{finding.thought} The condition is met, so call {either_of(tools)} now."
+    return Verdict("handedBack", reason, advice="call")

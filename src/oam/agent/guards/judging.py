@@ -8,38 +8,24 @@ from msgspec.structs import replace
 from oam.agent.guards.conditions import conditions
 from oam.agent.guards.proposal import Guard, Proposal, Verdict
 from oam.agent.guards.repeats import repeats
+from oam.agent.guards.unasked import unasked
+from oam.agent.guards.unfinished import unfinished
 from oam.agent.guards.unknown_ids import unknown_ids
-from oam.core.calls import ToolCall, ToolOutput
+from oam.agent.guards.unstated_options import unstated_options
+from oam.core.calls import ToolCall
 from oam.core.events import Intervention
 from oam.core.guard_names import GuardName
-from oam.core.transcript import Calls, Entry, Output
-from oam.core.words import paragraphs
-from oam.families.step import ObjectionKind
+from oam.families.step import Objection
 
 _GUARDS: dict[GuardName, Guard] = {
     "unknown-ids": unknown_ids,
     "conditions": conditions,
+    "unasked": unasked,
+    "unfinished": unfinished,
+    "unstated-options": unstated_options,
     "repeats": repeats,
 }
 """In the order in which they judge."""
-
-
-class Objection(NamedTuple):
-    """Why a step was handed back. The model reads it once, and no transcript keeps it."""
-
-    reason: str
-    calls: tuple[ToolCall, ...]
-    kind: ObjectionKind
-
-    def after(self, entries: Sequence[Entry]) -> list[Entry]:
-        """It is the result of each call or, where the model began to answer, follows the last."""
-        if self.calls:
-            text = ToolOutput.error(f"not run. {self.reason}").text
-            return [*entries, Calls(self.calls), *(Output(c.id, c.name, text) for c in self.calls)]
-        *earlier, last = entries
-        if not isinstance(last, Output):
-            return list(entries)
-        return [*earlier, replace(last, text=paragraphs(last.text, f"({self.reason})"))]
 
 
 class Judgement(NamedTuple):
@@ -50,22 +36,22 @@ class Judgement(NamedTuple):
     failure: str | None = None
 
 
-async def judge(proposal: Proposal, names: Sequence[GuardName], *, may_object: bool) -> Judgement:
-    """A model hears one objection to a step. Without `may_object`, it has turned that down."""
+async def judge(proposal: Proposal, names: Sequence[GuardName]) -> Judgement:
+    """Each guard hands a step back once at most: what the model writes then, it means."""
+    have_objected = {objection.guard for objection in proposal.step.objections}
     guards: list[tuple[str, Guard]] = [("one-call", _one_call)]
     guards += [(name, guard) for name, guard in _GUARDS.items() if name in names]
     done: tuple[Intervention, ...] = ()
     for name, guard in guards:
         verdict = await guard(proposal)
-        if verdict is None or (verdict.action == "handedBack" and not may_object):
+        if verdict is None or (verdict.action == "handedBack" and name in have_objected):
             continue
         calls = verdict.put_off or proposal.calls
         done += (Intervention(name, verdict.action, verdict.reason, calls),)
         if verdict.action == "failed":
             return Judgement((), done, failure=verdict.reason)
         if verdict.action == "handedBack":
-            kind: ObjectionKind = "suggestsCall" if verdict.suggests_a_call else "other"
-            return Judgement((), done, Objection(verdict.reason, calls, kind))
+            return Judgement((), done, Objection(name, verdict.reason, verdict.advice))
         sooner = tuple(call for call in proposal.calls if call not in verdict.put_off)
         proposal = replace(proposal, calls=sooner)
     return Judgement(proposal.calls, done)

@@ -3,34 +3,19 @@
 A small model is a poor judge of its own call, but good at each of these, given a few examples.
 """
 
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
-from contextlib import aclosing
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
-from msgspec import Struct
-
-from oam.core.events import Usage
-from oam.core.sampling import GREEDY
-from oam.core.transcript import Answer, Entry, Output, Prompt
-from oam.families.step import Step
-from oam.models.model import Delta, Model
+from oam.agent.guards.asides import Asides, Question
+from oam.core.json import JSON, spaced
+from oam.core.transcript import Output
 from oam.tools.tool import Tool
 
-_QUOTED_CHARS = 1200
-"""A longer request or result is not asked about: it would take as long to read as the step did."""
 _DESCRIPTION_CHARS = 200
-_REMEMBERED_ANSWERS = 1024
+_LIKELY = 0.5
+_SURE = 2.0
+"""In nats of log-odds: 62% and 88%. A guard that steps in wrongly spoils a call that was right."""
 
-
-class _Question(Struct, frozen=True):
-    instructions: str
-    examples: tuple[tuple[str, str], ...]
-    max_tokens: int
-
-
-_READS_OR_CHANGES = _Question(
+_READS_OR_CHANGES = Question(
     "Say whether the tool only reads or works out information, or changes something."
     " Answer Reads or Changes.",
     (
@@ -41,7 +26,7 @@ _READS_OR_CHANGES = _Question(
     ),
     max_tokens=1,
 )
-_CONDITION = _Question(
+_CONDITION = Question(
     "Copy the if-clause out of each message: the condition under which something is to be done."
     " If the message has no if-clause, write None.",
     (
@@ -51,10 +36,43 @@ _CONDITION = _Question(
         ("Message: sell only when the price is over 90", "if the price is over 90"),
         ("Message: Tell me if it will rain.", "None"),
         ("Message: Bestell Öl, außer der Tank ist voll.", "if the tank is not full"),
+        ("Message: Ferme la porte, il fait froid. Et quelle heure est-il ?", "None"),
     ),
     max_tokens=1,
 )
-_IS_MET = _Question(
+_ACTION_OR_QUESTION = Question(
+    "Say what each message wants. Answer Question if it only wants to know, find or see something,"
+    " or just chats. Answer Action if any part of it wants something done: changed, added, booked,"
+    " sent, set or removed.",
+    (
+        ("Message: how much is left on my card", "Question"),
+        ("Message: lamp off pls", "Action"),
+        ("Message: when does it open? also get me a seat", "Action"),
+        ("Message: show me the cheap ones, nothing over 20", "Question"),
+        ("Message: Ann ran 5k today, note that down", "Action"),
+        ("Message: Busca vuelos a Roma y dime el precio", "Question"),
+        ("Message: I'll take the blue one", "Action"),
+        ("Message: find out who has the key", "Question"),
+    ),
+    max_tokens=1,
+)
+_ASKS_FOR_OPTION = Question(
+    "Say whether the message asks for the option, in whatever words."
+    " Answer Yes, or No if the message says nothing about it.",
+    (
+        ('Message: get me a cab, a big one, there are six of us\nOption: size = "xl"', "Yes"),
+        ("Message: print the report\nOption: copies = 3", "No"),
+        (
+            "Message: Schick das an Tom, aber schnell\nOption: express = true (Next-day delivery)",
+            "Yes",
+        ),
+        ("Message: wipe the cache on my phone and update it\nOption: force = true", "No"),
+        ('Message: a table for tonight please\nOption: area = "garden" (Where to sit)', "No"),
+        ("Message: lend it to her for a fortnight\nOption: days = 14", "Yes"),
+    ),
+    max_tokens=1,
+)
+_IS_MET = Question(
     "A request has a condition. Compare it with what was found, in one short sentence."
     " Then say whether the condition is met: Yes or No.",
     (
@@ -70,8 +88,6 @@ _IS_MET = _Question(
     max_tokens=80,
 )
 
-_answers: WeakKeyDictionary[Model, OrderedDict[tuple[_Question, str], str]] = WeakKeyDictionary()
-
 
 class Finding(NamedTuple):
     is_met: bool
@@ -79,73 +95,49 @@ class Finding(NamedTuple):
 
 
 class Questions:
-    """Answers are remembered for as long as the model lives. `spend` hears of their tokens."""
+    """Where the model does not say, or is not sure, each answer is false."""
 
-    def __init__(self, model: Model, spend: Callable[[Usage], None]) -> None:
-        self._model = model
-        self._spend = spend
+    def __init__(self, asides: Asides) -> None:
+        self._asides = asides
 
     async def changes_something(self, tool: Tool) -> bool:
-        return _begins(await self._kind_of(tool), "Changes")
+        return await self._odds_of_a_change(tool) > 0
 
     async def only_reads(self, tool: Tool) -> bool:
-        """Where the model does not say, this is as false as `changes_something`."""
-        return _begins(await self._kind_of(tool), "Reads")
+        return await self._odds_of_a_change(tool) < 0
 
     async def has_condition(self, request: str) -> bool:
-        return _begins(await self._ask(_CONDITION, f"Message: {request}"), "if")
+        reply = await self._asides.ask(_CONDITION, f"Message: {request}")
+        return reply.log_odds("if", "None") > _SURE
 
-    async def is_met(self, request: str, results: Sequence[Output]) -> Finding | None:
+    async def wants_an_action(self, request: str) -> bool:
+        return await self._odds_of_an_action(request) > _LIKELY
+
+    async def wants_no_action(self, request: str) -> bool:
+        return await self._odds_of_an_action(request) < -_SURE
+
+    async def is_silent_on(self, request: str, option: str, value: JSON, description: str) -> bool:
+        text = f"Message: {request}\nOption: {option} = {spaced(value)}"
+        if description:
+            text += f" ({description[:_DESCRIPTION_CHARS]})"
+        reply = await self._asides.ask(_ASKS_FOR_OPTION, text)
+        return reply.log_odds("No", "Yes") > _SURE
+
+    async def is_met(self, request: str, results: list[Output]) -> Finding | None:
         """None if the model does not say."""
         found = " ".join(result.text for result in results)
-        answer = await self._ask(_IS_MET, f"Request: {request}\nFound: {found}")
-        thought, _, verdict = answer.rpartition("Met:")
+        reply = await self._asides.ask(_IS_MET, f"Request: {request}\nFound: {found}")
+        thought, _, verdict = reply.text.rpartition("Met:")
         for word, is_met in (("Yes", True), ("No", False)):
             if verdict.strip(" .\n") == word:
                 return Finding(is_met, thought.strip())
         return None
 
-    async def _kind_of(self, tool: Tool) -> str:
+    async def _odds_of_a_change(self, tool: Tool) -> float:
         described = f"{tool.name}: {tool.description[:_DESCRIPTION_CHARS]}".removesuffix(": ")
-        return await self._ask(_READS_OR_CHANGES, described)
+        reply = await self._asides.ask(_READS_OR_CHANGES, described)
+        return reply.log_odds("Changes", "Reads")
 
-    async def _ask(self, question: _Question, text: str) -> str:
-        if len(text) > _QUOTED_CHARS:
-            return ""
-        answers, key = _answers.setdefault(self._model, OrderedDict()), (question, text)
-        answer = answers.get(key)
-        if answer is None:
-            answer = await self._infer(question, text)
-        answers[key] = answer
-        answers.move_to_end(key)
-        if len(answers) > _REMEMBERED_ANSWERS:
-            answers.popitem(last=False)
-        return answer
-
-    async def _infer(self, question: _Question, text: str) -> str:
-        examples: list[Entry] = []
-        for asked, answered in question.examples:
-            examples += [Prompt(asked), Answer(answered)]
-        step = Step(
-            instructions=question.instructions,
-            entries=[*examples, Prompt(text)],
-            sampling=GREEDY,
-            max_tokens=question.max_tokens,
-            is_aside=True,
-        )
-        if not await self._model.fits(step, self._model.info.context_size - question.max_tokens):
-            return ""
-        answer = ""
-        async with aclosing(self._model.step(step)) as items:
-            async for item in items:
-                if isinstance(item, Delta):
-                    answer += item.text
-                else:
-                    self._spend(item.usage)
-        return answer
-
-
-def _begins(answer: str, word: str) -> bool:
-    """One token may hold only the start of the word."""
-    start = answer.strip().lower()[: len(word)]
-    return len(start) > 1 and word.lower().startswith(start)
+    async def _odds_of_an_action(self, request: str) -> float:
+        reply = await self._asides.ask(_ACTION_OR_QUESTION, f"Message: {request}")
+        return reply.log_odds("Action", "Question")

@@ -1,14 +1,14 @@
 """Against an id, address or path that the model has made up where it should have looked it up."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from oam.agent.guards.lookups import lookups
 from oam.agent.guards.proposal import Proposal, Verdict
+from oam.agent.guards.suggestions import either_of, lookups
 from oam.core.calls import ToolCall
-from oam.core.json import JSON, JSONObject, spaced
-from oam.core.transcript import Calls, Foreign, results_so_far
+from oam.core.json import JSONObject, spaced
+from oam.core.transcript import Answer, Calls, Output, Prompt, results_so_far
 from oam.core.words import stems, words
 from oam.families.signatures import signatures
 from oam.families.step import Step
@@ -17,78 +17,107 @@ from oam.tools.tool import Tool
 _ID_SUFFIXES = ("id", "ids")
 """How programmers mark a parameter as an identifier: `order_id`, `userId`."""
 _ID_FORMATS = ("email", "uri", "uuid")
-_ADDRESS_OR_PATH = re.compile(r"[^\s@]+@[^\s@]+|\S*/\S*\.\w+")
+_ADDRESS_PATH_OR_CODE = re.compile(r"[^\s@]+@[^\s@]+|\S*/\S*\.\w+|[A-Za-z]+[-_]?\d{3,}")
 
 
-class _Unknown(NamedTuple):
+class _Doubt(NamedTuple):
     parameter: str
-    value: JSON
+    finding: str
+    is_surely_wrong: bool
+    """Even if no tool could return the right value. A path or an address may be meant as new."""
 
 
 async def unknown_ids(proposal: Proposal) -> Verdict | None:
     step = proposal.step
     tools = {tool.name: tool for tool in step.enabled}
-    unknown = {
-        call.id: found
+    doubts = {
+        call.id: doubt
         for call in proposal.calls
-        if call.name in tools and (found := _first_unknown(call, tools[call.name], step))
+        if call.name in tools and (doubt := await _first_doubt(call, tools[call.name], proposal))
     }
-    doubted = tuple(call for call in proposal.calls if call.id in unknown)
+    doubted = tuple(call for call in proposal.calls if call.id in doubts)
     if not doubted:
         return None
-    parameter, value = unknown[doubted[0].id]
-    finding = f"The {parameter} {spaced(value)} stands nowhere in the conversation."
+    parameter, finding, is_surely_wrong = doubts[doubted[0].id]
     suppliers = await _suppliers(parameter, doubted[0], proposal)
     if not suppliers:
-        # A path or an address may be meant to be new; an id hardly ever.
-        if _has_id_suffix(parameter) and step.mode == "allowed":
-            return Verdict("handedBack", f"{finding} If you do not know it, ask the user.")
+        if is_surely_wrong and step.mode == "allowed":
+            return Verdict("handedBack", f"{finding} If you need it, ask for it.", advice="answer")
         return None
     sound = {call.name for call in proposal.calls if call not in doubted}
     if any(tool.name in sound for tool in suppliers):
         return Verdict("putOff", f"{finding} Another call may return it.", put_off=doubted)
-    names = " or ".join(tool.name for tool in suppliers)
-    return Verdict("handedBack", f"{finding} Call {names} first to find it.", suggests_a_call=True)
+    reason = f"{finding} Call {either_of(suppliers)} first to find it."
+    return Verdict("handedBack", reason, advice="call")
 
 
-def _first_unknown(call: ToolCall, tool: Tool, step: Step) -> _Unknown | None:
+async def _first_doubt(call: ToolCall, tool: Tool, proposal: Proposal) -> _Doubt | None:
     properties = tool.parameters.shape.get("properties", {})
     for parameter, given in call.arguments.items():
+        node = properties.get(parameter, {})
         for value in given if isinstance(given, list) else [given]:
-            is_id = _is_identifier(parameter, value, properties.get(parameter, {}))
-            if is_id and not _is_known(str(value), step):
-                return _Unknown(parameter, value)
+            if type(value) not in (str, int) or "enum" in node:
+                continue
+            if doubt := await _doubt(parameter, str(value), node, tool, proposal):
+                return doubt
     return None
 
 
-def _is_identifier(parameter: str, value: JSON, node: JSONObject) -> bool:
-    if type(value) not in (str, int) or "enum" in node:
-        return False
-    if _has_id_suffix(parameter) or node.get("format") in _ID_FORMATS:
-        return True
-    return bool(_ADDRESS_OR_PATH.fullmatch(str(value)))
+async def _doubt(
+    parameter: str, value: str, node: JSONObject, tool: Tool, proposal: Proposal
+) -> _Doubt | None:
+    step, is_id = proposal.step, _has_id_suffix(parameter)
+    is_placeholder = _is_placeholder(parameter, value)
+    is_address = node.get("format") in _ID_FORMATS or _ADDRESS_PATH_OR_CODE.fullmatch(value)
+    if not (is_id or is_placeholder or is_address):
+        return None
+    if not _stands_in(_all_texts(step), value):
+        finding = f"The {parameter} for {tool.name} is not known yet."
+        return _Doubt(parameter, finding, is_surely_wrong=is_id or is_placeholder)
+    # People call things by their names. A lookup that fails costs nothing, so it may be tried.
+    may_be_a_name = is_id and not _has_digit(value) and not _stands_in(_program_texts(step), value)
+    if may_be_a_name and await proposal.questions.changes_something(tool):
+        finding = f"{spaced(value)} may be a name, and not the {parameter}."
+        return _Doubt(parameter, finding, is_surely_wrong=False)
+    return None
 
 
 def _has_id_suffix(parameter: str) -> bool:
     return any(word in _ID_SUFFIXES for word in words(parameter)[-1:])
 
 
-def _is_known(value: str, step: Step) -> bool:
+def _is_placeholder(parameter: str, value: str) -> bool:
+    """It only echoes what is asked for: `your_city` or `<city>`, for `city`."""
+    is_marked = "_" in value or value.startswith("<")
+    return is_marked and " " not in value and set(words(parameter)) <= set(words(value))
+
+
+def _has_digit(value: str) -> bool:
+    return any(character.isdigit() for character in value)
+
+
+def _stands_in(texts: Iterable[str], value: str) -> bool:
     """Whatever its case. In an id with digits, "A 17" and "A-17" are A17."""
-    if any(character.isdigit() for character in value):
+    if _has_digit(value):
         spelled = r"[\W_]?".join(re.findall(r"[^\W\d_]+|\d+", value))
     else:
         spelled = re.escape(value)
     pattern = re.compile(rf"(?<![0-9a-z]){spelled}(?![0-9a-z])", re.IGNORECASE)
-    return any(pattern.search(text) for text in _texts(step))
+    return any(pattern.search(text) for text in texts)
 
 
-def _texts(step: Step) -> Iterator[str]:
-    """All that the model has read, the latest first."""
+def _all_texts(step: Step) -> Iterator[str]:
+    """All that the model has read."""
+    yield from (entry.text for entry in step.entries if isinstance(entry, Prompt | Answer))
+    yield from _program_texts(step)
+
+
+def _program_texts(step: Step) -> Iterator[str]:
+    """Those in which an id is surely one: calls that ran, results, instructions and tools."""
     for entry in reversed(step.entries):
         if isinstance(entry, Calls):
             yield spaced([call.arguments for call in entry.calls])
-        elif not isinstance(entry, Foreign):
+        elif isinstance(entry, Output):
             yield entry.text
     yield step.instructions
     yield signatures(step.tools)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from oam.core.calls import ToolCall, new_call_id
 from oam.core.errors import OamError
 from oam.core.notices import tell_once
-from oam.decoding.branches import CALLS, DECLINED, PROSE
+from oam.decoding.branches import CALLS, DECLINED, PROSE, UNKNOWN_TOOL
 from oam.engine.engine import Engine
 from oam.engine.request import Finish, Request
 from oam.engine.runner import Logits
@@ -84,9 +84,12 @@ class LocalModel:
                         yield output.add(item)
                     if output.call_start:
                         break
-            if finish:
+            if finish is None:
+                request = await asyncio.to_thread(self._requests.after_prose, step, request, output)
+            elif finish.branch == UNKNOWN_TOOL and not step.may_decline:
+                request = self._requests.after_an_unknown_tool(step, request)
+            else:
                 break
-            request = await asyncio.to_thread(self._requests.after_prose, step, request, output)
             output.go_on()
         if step.is_aside:
             self._asides[step.instructions] = step, request.prompt
@@ -138,7 +141,7 @@ class LocalModel:
                 cut_off="call" if finish.branch == CALLS else "answer",
                 is_endless=finish.ending == "endless",
             )
-        if finish.branch == DECLINED:
+        if finish.branch in (DECLINED, UNKNOWN_TOOL):
             return StepEnd([ToolCall(new_call_id(), RESPOND_DIRECTLY, {})], output.usage)
         if finish.branch != CALLS:
             return StepEnd((), output.usage)

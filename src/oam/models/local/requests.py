@@ -70,6 +70,11 @@ class RequestWriter:
             return replace(request, branches=[words])
         return replace(request, branches=[self._branches.once_a_call_has_begun(step)])
 
+    def after_an_unknown_tool(self, step: Step, first: Request) -> Request:
+        """No tool that it has can do what the model wanted, so it answers in words."""
+        words = self._branches.in_place_of_an_unknown_tool(step)
+        return replace(first, branches=[words], first_token_bias=None)
+
     def _samplings(self, step: Step) -> tuple[Sampling, Sampling]:
         """For JSON, and for prose."""
         given, usual = step.sampling, self._format.family.prose_sampling
