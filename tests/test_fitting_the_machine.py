@@ -130,6 +130,15 @@ def test_the_headers_sampling_is_the_default(path, stored, sampling):
     assert model.format.family.prose_sampling == sampling
 
 
+def test_a_given_temperature_leaves_the_models_other_defaults(path):
+    def reply(**options):
+        return Agent(model=model, **options).respond_sync("Hi", max_tokens=12, seed=1).text
+
+    model = open_model(byte_model(path, "llama", sampling={"top_k": 1}))
+    assert reply(temperature=2) == reply(temperature=0) != reply(temperature=2, top_k=50)
+    model.close()
+
+
 def first_scores(model, prompt):
     *events, _ = Agent(model=model).stream(prompt, max_tokens=1, temperature=0, top_logprobs=5)
     score = next(event.scores[0] for event in events if isinstance(event, Text) and event.scores)

@@ -78,16 +78,17 @@ class RequestWriter:
     def _samplings(self, step: Step) -> tuple[Sampling, Sampling]:
         """For JSON, and for prose."""
         given, usual = step.sampling, self._format.family.prose_sampling
-        if not given.is_set:
-            # Greedy decoding would only write a refused answer again.
-            for_json = _RETRY_SAMPLING if step.rejection else GREEDY
-            return _with(given, for_json), _with(given, usual)
-        if given.temperature is None:
-            given = replace(given, temperature=usual.temperature)
-        return given, given
+        for_prose = _completed(given, usual)
+        if given.is_set:
+            return for_prose, for_prose
+        # Greedy decoding would only write a refused answer again.
+        return _completed(given, _RETRY_SAMPLING if step.rejection else GREEDY), for_prose
 
 
-def _with(given: Sampling, defaults: Sampling) -> Sampling:
+def _completed(given: Sampling, defaults: Sampling) -> Sampling:
     return replace(
-        given, temperature=defaults.temperature, top_p=defaults.top_p, top_k=defaults.top_k
+        given,
+        temperature=defaults.temperature if given.temperature is None else given.temperature,
+        top_p=defaults.top_p if given.top_p is None else given.top_p,
+        top_k=defaults.top_k if given.top_k is None else given.top_k,
     )
