@@ -430,7 +430,6 @@ def test_the_log_shows_replies_as_text_and_the_servers_tools(visit, oam):
     page.served.chat(stream=True)
     press(page, "Request log")
     expect(page.locator("details")).to_have_count(4)
-    cut, *whole = page.locator(".reply").all_text_contents()
-    assert whole == ['→ get_weather {"city":"Oslo"}', "Responded", "All done"]
-    assert cut.startswith("long long") and cut.endswith("only the start of this reply]")
+    replies = ["long " * 98 + "long", '→ get_weather {"city":"Oslo"}', "Responded", "All done"]
+    assert page.locator(".reply").all_text_contents() == replies
     expect(page.locator(".events").last).to_contain_text('ran stamp {}: "<b>x</b>"')

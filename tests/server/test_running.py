@@ -264,3 +264,13 @@ def test_logs_and_stats(serve):
     stats = server.http.get("/v1/logs/stats").json()
     assert (stats["total_requests"], stats["total_errors"], stats["max_concurrent"]) == (3, 1, 4)
     assert stats["estimated_tokens_total"] > 1250
+
+
+def test_a_streams_log_entry_holds_the_reply_put_together(serve):
+    script = [{"text": "word " * 700, "chunks": 700}, {"text": "x" * 5000}]
+    server = serve(script, debug=True)
+    for _ in script:
+        server.chat(stream=True)
+    logged = server.http.get("/v1/logs", params={"path": f"{CHAT}/stream"}).json()["data"]
+    whole, cut = (entry["response_body"] for entry in logged)
+    assert (whole, cut) == (("word " * 700).strip(), "x" * 3994 + "…[cut]")

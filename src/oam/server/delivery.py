@@ -20,7 +20,7 @@ from oam.server.catalogue import Catalogue
 from oam.server.completions import Completions
 from oam.server.errors import ApiError, api_error, json_response
 from oam.server.exchange import Chat, Choice, Codec, More, Reply
-from oam.server.request_log import RESPONSE_CHARS, Trace, kept_request
+from oam.server.request_log import RESPONSE_CHARS, StreamedReply, Trace, kept_request
 from oam.server.settings import KEEP_ALIVE_SECONDS, STALL_SECONDS
 
 logger = logging.getLogger("oam.server")
@@ -51,6 +51,7 @@ class Delivery:
         self._began = time.monotonic()
         self._body = b""
         self._sent = ""
+        self._streamed = StreamedReply()
         self._events: list[str] = []
         self._opened_at: float | None = None
         self._outcome: Reply | ApiError = _client_left()
@@ -152,8 +153,8 @@ class Delivery:
                 if isinstance(item, Choice) and item.interventions:
                     text += f": {_guards_note(item.interventions)}\n\n"
                 text += codec.events(item)
-            if len(self._sent) < RESPONSE_CHARS:
-                self._sent += text
+                if isinstance(item, More | Choice):
+                    self._streamed.add(item)
             if is_last := bool(items) and isinstance(items[-1], Reply | ApiError):
                 self._outcome = items[-1]
             message = {
@@ -206,7 +207,7 @@ class Delivery:
             stream=is_stream,
             events=[*self._events],
             request_body=kept_request(self._body) or None,
-            response_body=self._sent[:RESPONSE_CHARS] or None,
+            response_body=self._sent[:RESPONSE_CHARS] or self._streamed.text or None,
         )
         opening = replace(last, response_body=None, events=[*self._events, "stream opened"])
         if isinstance(outcome, ApiError):

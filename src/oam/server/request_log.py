@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 
 from msgspec import Struct, field
 
-from oam.core.json import JSONObject
+from oam.core.json import JSONObject, dumps
 from oam.server.errors import bad_field
+from oam.server.exchange import Choice, More
 
 MAX_ENTRIES = 1000
 _REQUEST_BYTES = 256 * 2**10
@@ -36,6 +37,29 @@ class Trace(Struct, kw_only=True, omit_defaults=True):
 
 def kept_request(body: bytes) -> str:
     return body[:_REQUEST_BYTES].decode(errors="replace") + _CUT * (len(body) > _REQUEST_BYTES)
+
+
+class StreamedReply:
+    """A stream's words and calls, put together as far as they have been sent."""
+
+    def __init__(self) -> None:
+        self._choices: dict[int, str] = {}
+
+    def add(self, item: More | Choice) -> None:
+        text = self._choices.get(item.index, "")
+        if isinstance(item, Choice):
+            text += item.text if item.ending == "refusal" else ""
+            text += "".join(f"\n→ {call.name} {dumps(call.arguments)}" for call in item.calls)
+        elif len(text) <= RESPONSE_CHARS:
+            text += item.text
+        self._choices[item.index] = text
+
+    @property
+    def text(self) -> str:
+        whole = "\n\n".join(text for _, text in sorted(self._choices.items()))
+        if len(whole) > RESPONSE_CHARS:
+            whole = whole[: RESPONSE_CHARS - len(_CUT)] + _CUT
+        return whole.strip()
 
 
 class RequestLog:

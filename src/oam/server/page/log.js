@@ -1,40 +1,11 @@
 // The request log of a server that runs with --debug.
 
-// The log keeps only the start of a long body, which is then no longer JSON.
-function parsedOrNull(parse, text) {
-  try {
-    return parse(text);
-  } catch {
-    return null;
-  }
-}
-
-const callLine = (call) => `\n→ ${call.name} ${call.arguments}\n`;
-
-// The words and calls in one chunk of a Chat Completions stream, or in one event of a Responses stream.
-function wordsOfEvent(event) {
-  if (["response.output_text.delta", "response.refusal.delta"].includes(event.type)) return event.delta;
-  const isCall = event.type === "response.output_item.done" && event.item.type === "function_call";
-  if (isCall) return callLine(event.item);
-  const { content, refusal, tool_calls: calls = [] } = event.choices?.[0]?.delta ?? {};
-  return (content ?? refusal ?? "") + calls.map((call) => callLine(call.function)).join("");
-}
-
-function streamedReply(body) {
-  const events = body.split("\n").map((line) => parsedOrNull(streamEvent, line)).filter(Boolean);
-  const replies = new Map(); // by choice
-  for (const event of events) {
-    const index = event.choices?.[0]?.index ?? 0;
-    replies.set(index, (replies.get(index) ?? "") + wordsOfEvent(event));
-  }
-  const text = [...replies.values()].map((reply) => reply.trim()).join("\n\n");
-  const hasEnd = events.some((event) => event.choices?.[0]?.finish_reason || event.response?.usage);
-  return hasEnd ? text : `${text}… [the log has only the start of this reply]`;
-}
-
 function indented(body) {
-  const value = parsedOrNull((text) => JSON.parse(text, keepingDigits), body);
-  return value ? JSON.stringify(value, null, 2) : body;
+  try {
+    return JSON.stringify(JSON.parse(body, keepingDigits), null, 2);
+  } catch {
+    return body; // the log keeps only the start of a long body, which is then no longer JSON
+  }
 }
 
 function logRow(entry) {
@@ -48,7 +19,7 @@ function logRow(entry) {
   const { request_body: asked = "", response_body: answered = "" } = entry;
   const parts = {
     Error: entry.error,
-    Reply: entry.stream ? streamedReply(answered) : indented(answered),
+    Reply: entry.stream ? answered : indented(answered),
     Events: entry.events.join("\n"),
     Request: indented(asked),
   };
