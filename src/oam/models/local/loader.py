@@ -2,7 +2,6 @@
 
 import atexit
 import platform
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -50,7 +49,6 @@ def load(
     context_size: int | None = None,
     *,
     techniques: Techniques | None = None,
-    on_close: Callable[[], object] = lambda: None,
 ) -> LocalModel:
     header, projector_path = read_header(path), projector_beside(path)
     window = _window(header, context_size)
@@ -77,7 +75,6 @@ def load(
     engine = Engine(runner, vocabulary, cache, costs, window, techniques or Techniques())
 
     def unload() -> None:
-        on_close()
         atexit.unregister(model.close)
         resources.close()
 
