@@ -10,14 +10,17 @@ import click
 from halves import DEFAULT_MODEL
 from msgspec.structs import replace
 
+from oam.cli import flags
 from oam.core.guard_names import GUARD_NAMES
 from oam.core.json import dumps
+from oam.core.thinking import budget_of
 from oam.evaluation.cases import load_cases
 from oam.evaluation.remembering import Remembering
 from oam.evaluation.report import report_json
-from oam.evaluation.targets import model_target
+from oam.evaluation.targets import case_settings, model_target
 from oam.evaluation.trial import run_case
 from oam.models.local.loader import load
+from oam.models.model import check_can_think
 from oam.store.locate import obtain
 
 AT_ONCE = 4
@@ -33,8 +36,8 @@ def guard_sets(own):
     yield "without guards", ()
 
 
-async def score(label, cases, target, max_tokens, details):
-    lanes, settings = asyncio.Semaphore(AT_ONCE), {"temperature": 0, "max_tokens": max_tokens}
+async def score(label, cases, target, settings, details):
+    lanes = asyncio.Semaphore(AT_ONCE)
 
     async def run(case):
         async with lanes:
@@ -48,23 +51,28 @@ async def score(label, cases, target, max_tokens, details):
         click.echo(dumps({"run": label} | report), details)
 
 
-async def compare(model, cases, max_tokens, without_biases, details):
+async def compare(model, cases, settings, without_biases, details):
     remembering = Remembering(model)
     for label, guards in guard_sets(model.profile.guards):
-        await score(label, cases, model_target(remembering, guards), max_tokens, details)
+        await score(label, cases, model_target(remembering, guards), settings, details)
     if without_biases:
         model.use(replace(model.profile, biases={}))
-        await score("without biases", cases, model_target(model), max_tokens, details)
+        await score("without biases", cases, model_target(model), settings, details)
 
 
 @click.command(help=__doc__)
 @click.argument("file")
 @click.option("--model", "name", default=DEFAULT_MODEL, show_default=True)
 @click.option("--max-tokens", default=400, show_default=True)
+@flags.thinking
 @click.option("--without-biases", is_flag=True, help="One more run, which shares no step.")
 @click.option("--details", type=click.File("w"), help="A file for every case's result.")
-def main(file, name, max_tokens, without_biases, details):
-    asyncio.run(compare(load(*obtain(name)), load_cases(file), max_tokens, without_biases, details))
+def main(file, name, max_tokens, think, think_budget, without_biases, details):
+    model, budget = load(*obtain(name)), think_budget or budget_of(think)
+    if budget:
+        check_can_think(model)
+    settings = case_settings(max_tokens, budget)
+    asyncio.run(compare(model, load_cases(file), settings, without_biases, details))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from oam.core.errors import OamError
-from oam.core.events import Partial, Text, TokenScore
+from oam.core.events import Partial, Text, Thought, TokenScore
 from oam.core.json import JSON, dumps, json_within
 from oam.core.stops import split_at_stop
 from oam.models.model import Delta
@@ -29,6 +29,8 @@ class AnswerStream:
         self.step_text = ""
         self.text = _PARAGRAPH.join(said)
         self.stopped_at: str | None = None
+        self.thought = ""
+        self._has_step_thought = False
         self._schema = schema
         self._stops = stops
         self._resets = False
@@ -38,13 +40,16 @@ class AnswerStream:
 
     def begin_step(self) -> None:
         self.step_text, self._held, self._scores, self._partial = "", "", [], None
+        self._has_step_thought = False
 
     def discard(self) -> None:
         """The attempt failed; the next one's text replaces what it streamed."""
         self._resets = self._resets or bool(self.text)
         self.text = ""
 
-    def add(self, delta: Delta) -> Text | Partial | None:
+    def add(self, delta: Delta) -> Thought | Text | Partial | None:
+        if delta.thought:
+            return self._next_thought(delta.thought)
         if self._schema:  # a stop string would leave the JSON invalid, so none applies
             return self._next_partial(delta) if delta.text or delta.scores else None
         self._scores += delta.scores
@@ -81,6 +86,13 @@ class AnswerStream:
         event = Text(delta, self.text, self._resets, tuple(self._scores[:count]))
         self._resets, self._scores = False, self._scores[count:]
         return event
+
+    def _next_thought(self, piece: str) -> Thought:
+        """The thought of a step that is discarded stays: it has been had, and paid for."""
+        delta = _PARAGRAPH + piece if self.thought and not self._has_step_thought else piece
+        self.thought += delta
+        self._has_step_thought = True
+        return Thought(delta)
 
     def _next_partial(self, delta: Delta) -> Partial:
         import jiter

@@ -29,12 +29,13 @@ from oam.core.events import (
     Paused,
     StepRecord,
     Text,
+    Thought,
     Usage,
 )
 from oam.core.transcript import Answer, Calls, Entry, Output, current_turn
 from oam.core.turn import Round, Turn
 from oam.families.step import Objection, Step
-from oam.models.model import Delta, Model, StepEnd, cut_off_error
+from oam.models.model import Delta, Model, StepEnd, check_can_think, cut_off_error
 from oam.schema.schema import Schema
 from oam.tools.tool import RESPOND_DIRECTLY, Tool
 
@@ -82,6 +83,8 @@ class TurnLoop:
     async def run(self, outputs: Mapping[str, ToolOutput]) -> AsyncGenerator[Event, None]:
         """`outputs` answer a paused turn's pending calls. The last event is the outcome."""
         turn = self._turn
+        if turn.options.think:
+            check_can_think(self._model)
         if turn.round:
             for call in turn.round.pending:
                 yield complete(turn, call, outputs[call.id])
@@ -148,11 +151,18 @@ class TurnLoop:
                 async for progress in events:
                     yield progress
             if turn.round.pending:
-                yield Paused(calls=turn.round.pending, text=answer.text, usage=turn.usage)
+                yield Paused(
+                    calls=turn.round.pending,
+                    text=answer.text,
+                    usage=turn.usage,
+                    thought=answer.thought,
+                )
                 return
             await self._close_round()
 
-    async def _judged_step(self, step: Step) -> AsyncGenerator[Text | Partial | _Judged, None]:
+    async def _judged_step(
+        self, step: Step
+    ) -> AsyncGenerator[Thought | Text | Partial | _Judged, None]:
         """Words are judged as they begin, before any is sent; calls, once they are whole."""
         answer, end, judgement = self._answer, StepEnd(), None
         answer.begin_step()
@@ -210,9 +220,12 @@ class TurnLoop:
             objections=objections,
             sampling=options.sampling,
             max_tokens=options.max_tokens,
+            thought_budget=options.thought_budget,
             top_logprobs=options.top_logprobs,
         )
         reserved = options.reserved_response_tokens
+        if options.context_strategy is None:  # a strategy's reserve is the user's own figure
+            reserved += options.thought_budget or 0
         unhideable = replace(step, entries=current_turn(entries)) if options.trim_history else step
         step = replace(step, by_name=(await shortlisted(self._model, unhideable, reserved)).by_name)
         if options.trim_history:
@@ -266,6 +279,7 @@ class TurnLoop:
             tool_calls=tuple(turn.records),
             steps=tuple(turn.steps),
             usage=turn.usage,
+            thought=answer.thought,
         )
 
 

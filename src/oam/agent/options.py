@@ -21,6 +21,7 @@ class OptionChanges(TypedDict, total=False):
     max_tool_rounds: int
     max_tool_calls: int
     max_tokens: int | None
+    think: bool | int | None
     temperature: float | None
     top_p: float | None
     top_k: int | None

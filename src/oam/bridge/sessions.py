@@ -40,6 +40,7 @@ class _TurnOptions(Struct, kw_only=True, rename="camel"):
     max_tool_rounds: Count | None = None
     max_tool_calls: Count | None = None
     enabled_tools: tuple[str, ...] | None = None
+    think: bool | Count | None = None
 
     def applied(self, options: Options, place: Place) -> Options:
         given = {name: getattr(self, name) for name in _TurnOptions.__struct_fields__}
@@ -157,8 +158,9 @@ class Sessions:
         result = {"session": self._all.add(given.session, session), "warnings": warnings}
         if not given.prewarm:
             return result
+        budget = session.options.thought_budget
         return warming(
-            model, lambda: warm(model, session.instructions, tools), result, session.lane
+            model, lambda: warm(model, session.instructions, tools, budget), result, session.lane
         )
 
     def _respond(self, params: JSONObject) -> Work:

@@ -8,6 +8,7 @@ import click
 
 from oam.core.guard_names import GUARD_NAMES
 from oam.core.strategy import Strategy
+from oam.core.thinking import DEFAULT_BUDGET
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 COUNT, POSITIVE = click.IntRange(min=0), click.IntRange(min=1)
@@ -76,6 +77,15 @@ guards = click.option(
     type=GuardList(),
     metavar="A,B",
     help=f"The guards on calls, in place of the model's own: {', '.join(GUARD_NAMES)} or none.",
+)
+thinking = together(
+    click.option("--think", is_flag=True, help="Have the model think before each step."),
+    click.option(
+        "--think-budget",
+        type=POSITIVE,
+        metavar="TOKENS",
+        help=f"For each step's thought; {DEFAULT_BUDGET} by default. Implies --think.",
+    ),
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
@@ -153,6 +163,7 @@ session = together(
     click.option("--seed", type=COUNT, metavar="N", help="For repeatable sampling."),
     click.option("-g", "--greedy", is_flag=True, help="Always take the likeliest token."),
     click.option("--max-tokens", type=POSITIVE, metavar="N", help="For each model step."),
+    thinking,
     click.option(
         "--context-strategy", type=STRATEGIES, help="The history to keep if not all fits."
     ),

@@ -15,6 +15,8 @@ class Usage(Struct, frozen=True):
     input_tokens: int = 0
     cached_input_tokens: int = 0
     output_tokens: int = 0
+    thought_tokens: int = 0
+    """Those of the output that were spent on thinking."""
 
     @property
     def total_tokens(self) -> int:
@@ -25,6 +27,7 @@ class Usage(Struct, frozen=True):
             self.input_tokens + other.input_tokens,
             self.cached_input_tokens + other.cached_input_tokens,
             self.output_tokens + other.output_tokens,
+            self.thought_tokens + other.thought_tokens,
         )
 
 
@@ -72,6 +75,12 @@ class GuardIntervened(Struct, frozen=True, tag="guardIntervened"):
     intervention: Intervention
 
 
+class Thought(Struct, frozen=True, tag="thought"):
+    """More of what the model thinks before it calls or answers."""
+
+    delta: str
+
+
 class Text(Struct, frozen=True):
     """More of the answer. With `is_reset`, `delta` replaces all that came before."""
 
@@ -110,6 +119,8 @@ class Completed(Struct, Generic[T], frozen=True, kw_only=True):
     tool_calls: tuple[ToolRecord, ...]
     steps: tuple[StepRecord, ...]
     usage: Usage
+    thought: str = ""
+    """Of each step since the turn began or was resumed. No transcript keeps it."""
 
 
 class Paused(Struct, frozen=True, kw_only=True):
@@ -118,7 +129,10 @@ class Paused(Struct, frozen=True, kw_only=True):
     calls: tuple[ToolCall, ...]
     text: str
     usage: Usage
+    thought: str = ""
 
 
-Progress = ModelStep | GuardIntervened | Text | Partial | ToolCallStarted | ToolCallCompleted
+Progress = (
+    ModelStep | GuardIntervened | Thought | Text | Partial | ToolCallStarted | ToolCallCompleted
+)
 Event = Progress | Completed[Any] | Paused

@@ -9,6 +9,7 @@ from oam.core.events import StepRecord, Usage
 from oam.core.guard_names import GuardName
 from oam.core.sampling import Sampling
 from oam.core.strategy import Strategy
+from oam.core.thinking import budget_of
 from oam.core.transcript import Entry
 
 Count = Annotated[int, Meta(ge=0)]
@@ -28,7 +29,9 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=T
     max_tool_rounds: Count = 4
     max_tool_calls: Count = 12
     max_tokens: Positive | None = None
-    """For each step."""
+    """For each step, its thought included."""
+    think: bool | Count | None = None
+    """A number is the budget of each step's thought. None leaves it to the instructions."""
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
     top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
     top_k: Positive | None = None
@@ -48,6 +51,10 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=T
     max_attempts: Positive = 2
     guards: tuple[GuardName, ...] | None = None
     """None for those of the model's profile."""
+
+    @property
+    def thought_budget(self) -> int | None:
+        return budget_of(self.think)
 
     @property
     def sampling(self) -> Sampling:

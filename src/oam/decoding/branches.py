@@ -18,6 +18,7 @@ from oam.tools.tool import Tool
 logger = logging.getLogger("oam")
 
 CALLS, ANSWER, PROSE, DECLINED = "calls", "answer", "prose", "declined"
+THOUGHT = "thought"
 UNKNOWN_TOOL = "unknown tool"
 """The model calls a tool that is not there. Held to the real names, it would swap in another."""
 
@@ -33,6 +34,12 @@ class Branches:
         """The special token that opens a call, if there is one. It may also follow prose."""
         usual = [first] if isinstance(first, int) else self._first_tokens(first)
         self.openers = Openers(usual, bare=self._first_tokens("{", BARE_JSON[0].opens))
+
+    def thought(self, closes: str) -> Branch:
+        """A model that goes straight on to a call, or ends its turn, has finished thinking too."""
+        last = [*self._vocabulary.split(closes), self.call_token]
+        tokens = [token for token in last if isinstance(token, int)]
+        return Branch(THOUGHT, grammar.thought_grammar(tokens), is_json=False)
 
     def at_the_start(self, step: Step) -> list[Branch]:
         if step.mode == "disallowed":  # the prompt holds what an answer opens with

@@ -60,6 +60,12 @@ def unknown_tool_grammar(
     return rules.grammar(f"{space}{either(starts)} {rest}")
 
 
+def thought_grammar(last_tokens: Sequence[int]) -> str:
+    """Any text or none, which one of these special tokens may end."""
+    ending = either([f"<[{token}]>" for token in last_tokens]) + "?" if last_tokens else ""
+    return f"start: TEXT? {ending}\nTEXT: /(?s:.+)/"
+
+
 def prose_grammar(
     *,
     opens: str = "",

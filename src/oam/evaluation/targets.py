@@ -10,6 +10,7 @@ from oam.core.guard_names import GuardName
 from oam.core.json import JSON, JSONObject, loads
 from oam.models.model import Model
 from oam.models.upstream.address import Address
+from oam.models.upstream.request import thinking_fields
 from oam.server.codecs.chat import ChatCodec
 from oam.server.completions import Completions
 from oam.server.errors import ApiError
@@ -22,6 +23,12 @@ _QUOTED_CHARS = 300
 
 class CaseFailed(Exception):
     """The target refused or failed this case. Others may still work."""
+
+
+def case_settings(max_tokens: int, thought_budget: int) -> JSONObject:
+    """For every request. `max_tokens` is the reply's, so that a thought takes nothing from it."""
+    settings: JSONObject = {"temperature": 0, "max_tokens": max_tokens + thought_budget}
+    return settings | thinking_fields(thought_budget, takes_budget=True)
 
 
 def model_target(model: Model, guards: tuple[GuardName, ...] | None = None) -> Target:

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from oam.core.json import JSONObject, spaced
+from oam.core.thinking import DEFAULT_BUDGET
 from oam.engine.vocabulary import Vocabulary
 from oam.families.family import OUR_RESULT, Family
 from oam.families.known import BARE_JSON, EACH_IN_TAGS, THINKING_MARKERS, family_of
 from oam.families.probes import DEFINITIONS, QUESTION, Replies, learned_syntax, probe_call
+from oam.families.step import Step
 from oam.families.syntax import CallSyntax
 from oam.families.template import CHATML, ChatTemplate, calls_message, message, result_message
+from oam.families.thinking import Thinking, learn_thinking
 from oam.tools.tool import Tool
 
 _SYSTEM = message("system", "INSTRUCTIONS")
@@ -35,6 +38,8 @@ class Format(Struct, frozen=True, kw_only=True):
     """Follows the generation prompt, so that the model replies without thinking."""
     answer_opens: str
     thought_opens: tuple[str, ...]
+    thinking: Thinking | None
+    """None for a model that cannot think."""
     markup: str
     """Holds every marker that has a meaning in this format."""
 
@@ -46,6 +51,14 @@ class Format(Struct, frozen=True, kw_only=True):
     @property
     def takes_signatures(self) -> bool:
         return not self.lists_tools or bool(self.stand_in_text)
+
+    def thought_budget(self, step: Step) -> int:
+        """0 for a step that does not think."""
+        if not self.thinking:
+            return 0
+        if step.thought_budget is None:
+            return DEFAULT_BUDGET if self.thinking.is_asked_for_in(step.instructions) else 0
+        return step.thought_budget
 
     @property
     def name(self) -> str:
@@ -103,6 +116,7 @@ def learn_format(source: str | None, vocabulary: Vocabulary) -> Format:
         reply_lead=reply_lead,
         answer_opens=answer_opens,
         thought_opens=tuple(opens for opens, _ in thinking),
+        thinking=learn_thinking(template, reply_lead, answer_opens),
         markup="\n".join([listed, rendered_round, answered, *spelled, *worded, *markers]),
     )
 

@@ -21,6 +21,11 @@ THINKING_MARKERS = (
     ("<seed:think>", "</seed:think>"),
     ("<|START_THINKING|>", "<|END_THINKING|>"),
 )
+THOUGHT_CHANNELS = (
+    ("<|channel>thought", "<channel|>"),
+    ("<|channel|>analysis<|message|>", "<|end|>"),
+)
+"""Gemma 4's and gpt-oss's. These are tokens that no answer's grammar allows in any case."""
 
 SMOLLM3 = Family(
     name="SmolLM3",

@@ -16,7 +16,7 @@ from oam.families.messages import MessageWriter
 from oam.families.signatures import signatures
 from oam.families.step import Step
 from oam.families.syntax import CALL_ID
-from oam.families.template import TemplateFailed
+from oam.families.template import ChatTemplate, TemplateFailed
 from oam.tools.tool import Tool
 
 Listing = Literal["signatures", "json"]
@@ -44,14 +44,20 @@ class PromptWriter:
     def text(self, step: Step) -> str:
         """The prompt, with all that came from users, tools and the model still shielded."""
         format_, tools = self._format, step.shown(step.tools)
-        text = self._rendered(step, self._system(step.instructions, tools), self._offered(tools))
+        thinking = format_.thinking if format_.thought_budget(step) else None
+        template = thinking.template if thinking else format_.template
+        system = self._system(step.instructions, tools)
+        text = self._rendered(template, step, system, self._offered(tools))
         if tools and format_.lists_tools and self._uses_signatures:
             text = text.replace(format_.stand_in_text, self._listed(tools), 1)
+        if thinking:
+            return thinking.opened(text)
         text += format_.reply_lead
         return text + format_.answer_opens if step.mode == "disallowed" else text
 
-    def _rendered(self, step: Step, system: str, tools: Sequence[JSONObject]) -> str:
-        template = self._format.template
+    def _rendered(
+        self, template: ChatTemplate, step: Step, system: str, tools: Sequence[JSONObject]
+    ) -> str:
         if text := template.try_render(self._messages.conversation(system, step), tools):
             return text
         # A template may refuse an order of roles, such as a prompt straight after a result.

@@ -46,6 +46,9 @@ class Step(Struct, frozen=True, kw_only=True):
     """A guard's question, and no part of the conversation. Only its last prompt ever varies."""
     sampling: Sampling = Sampling()
     max_tokens: int | None = None
+    """The thought's and the reply's together."""
+    thought_budget: int | None = None
+    """In tokens. With None, a model thinks only if the instructions hold its own switch."""
     top_logprobs: int | None = None
 
     def shown(self, tools: Sequence[Tool]) -> list[Tool]:

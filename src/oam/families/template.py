@@ -1,4 +1,4 @@
-"""A model's own chat template, run in a sandbox, with thinking turned off."""
+"""A model's own chat template, run in a sandbox."""
 
 import json
 import re
@@ -29,7 +29,9 @@ class TemplateFailed(Exception):
 
 
 class ChatTemplate:
-    def __init__(self, source: str, begin_token: str, end_token: str) -> None:
+    def __init__(
+        self, source: str, begin_token: str, end_token: str, *, thinks: bool = False
+    ) -> None:
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True,
             lstrip_blocks=True,
@@ -37,11 +39,12 @@ class ChatTemplate:
         )
         environment.filters["tojson"] = _to_json
         self.source = source
+        self._tokens = begin_token, end_token
         self._variables = {
             "bos_token": begin_token,
             "eos_token": end_token,
-            "enable_thinking": False,
-            "thinking": False,
+            "enable_thinking": thinks,
+            "thinking": thinks,
             "raise_exception": _refuse,
             "strftime_now": lambda pattern: datetime.now().strftime(pattern),
         }
@@ -55,6 +58,10 @@ class ChatTemplate:
         # Some vision models' templates take content only as a list of parts.
         self._wants_parts = "QUESTION" not in self.try_render(question)
         self._reply_opening = _EMPTY_THOUGHT_AT_THE_END.search(self.try_render(question))
+
+    def thinking(self) -> "ChatTemplate":
+        """The same template, with thinking turned on."""
+        return ChatTemplate(self.source, *self._tokens, thinks=True)
 
     def render(
         self,

@@ -21,6 +21,7 @@ from oam.core.events import (
     ModelStep,
     Partial,
     Text,
+    Thought,
     ToolCallCompleted,
     ToolCallStarted,
     Usage,
@@ -283,7 +284,7 @@ class NPC:
                 elif isinstance(event, GuardIntervened | ToolCallStarted | ToolCallCompleted):
                     yield event
                 else:
-                    assert isinstance(event, ModelStep)
+                    assert isinstance(event, ModelStep | Thought)
 
     def _new_turn(self, prompt: str, choice: str) -> Turn:
         options = Options(

@@ -27,6 +27,8 @@ class ModelInfo(Struct, frozen=True):
     """It holds JSON to its schema as it writes, and scores tokens."""
     takes_penalties: bool = False
     sees_images: bool = False
+    thinks: bool = False
+    """It can think before it replies. A server is taken to, since only it knows."""
     estimates_tokens: bool = False
     """Its counts are too rough to refuse an input by; the step itself does that."""
     parallel_steps: int = 4
@@ -55,12 +57,13 @@ class Unavailable(Struct, frozen=True):
 
 
 class Delta(Struct, frozen=True):
-    """More of the answer. Without text, a sign of life."""
+    """More of the answer, or of the thought before it. With neither, a sign of life."""
 
     text: str
     usage: Usage
     """The step's, so far."""
     scores: tuple[TokenScore, ...] = ()
+    thought: str = ""
 
 
 class StepEnd(Struct, frozen=True):
@@ -118,10 +121,23 @@ class Wrapper:
         self._model.close()
 
 
-async def warm(model: Model, instructions: str, tools: Sequence[Tool]) -> None:
+def check_can_think(model: Model) -> None:
+    if not model.info.thinks:
+        raise OamError("invalid_request", f"{model.info.name} is not a model that can think")
+
+
+async def warm(
+    model: Model, instructions: str, tools: Sequence[Tool], thought_budget: int | None = None
+) -> None:
     """Have a local model read these now, so that the first real step finds them cached."""
     if model.info.controls_decoding:
-        step = Step(instructions=instructions, entries=[Prompt("Hi")], tools=tools, max_tokens=2)
+        step = Step(
+            instructions=instructions,
+            entries=[Prompt("Hi")],
+            tools=tools,
+            max_tokens=2,
+            thought_budget=thought_budget,
+        )
         async with aclosing(model.step(step)) as items:
             async for _ in items:
                 pass

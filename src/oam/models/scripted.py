@@ -30,6 +30,7 @@ class _Call(Struct):
 
 class _Line(Struct, rename="camel"):
     text: str | None = None
+    thought: str = ""
     chunks: Annotated[int, Meta(ge=1)] = 3
     tool_calls: Annotated[list[_Call], Meta(min_length=1)] | None = None
     json: JSON | UnsetType = UNSET
@@ -52,7 +53,7 @@ class ScriptedModel:
     ) -> None:
         # A script cannot answer an objection, so it gets guards only where they are asked for.
         size = context_size or DEFAULT_CONTEXT_SIZE
-        self.info = ModelInfo(SCRIPTED, size, sees_images=True, guards=())
+        self.info = ModelInfo(SCRIPTED, size, sees_images=True, thinks=True, guards=())
         place = steps_place = Place(source) if isinstance(source, str) else source
         if isinstance(script, dict):
             if not script.keys().isdisjoint(_KINDS):
@@ -88,11 +89,16 @@ class ScriptedModel:
         else:
             assert line.error
             raise OamError(line.error, line.message or f"the script fails with {line.error}")
+        spent = Usage(read)
+        if step.thought_budget and line.thought:
+            count = estimated_tokens(line.thought)
+            spent = Usage(read, 0, count, count)
+            yield Delta("", spent, thought=line.thought)
         size = math.ceil(len(text) / line.chunks) if len(text) > line.chunks else line.chunks
         for start in range(0, len(text), size):
             written = estimated_tokens(text[: start + size])
-            yield Delta(text[start : start + size], Usage(read, 0, written))
-        yield StepEnd(calls, Usage(read, 0, estimated_tokens(dumps(calls) if calls else text)))
+            yield Delta(text[start : start + size], spent + Usage(0, 0, written))
+        yield StepEnd(calls, spent + Usage(0, 0, estimated_tokens(dumps(calls) if calls else text)))
 
     async def count_tokens(self, step: Step) -> int:
         return estimated_input(step)

@@ -17,6 +17,7 @@ _ALWAYS = (
     *("x_context_strategy", "x_context_max_turns", "x_context_output_reserve"),
 )
 _SCORES = ("logprobs", "top_logprobs")
+_THINKING = ("reasoning_effort", "thinking_budget_tokens")
 _PENALTIES = ("presence_penalty", "frequency_penalty")
 
 
@@ -55,7 +56,9 @@ class Catalogue:
             "owned_by": "oam",
             "context_window": self._info.context_size,
             "supported_parameters": [
-                n for n in _ALWAYS + _SCORES + _PENALTIES if n not in unsupported
+                n
+                for n in _ALWAYS + _SCORES + _PENALTIES + _THINKING * self._info.thinks
+                if n not in unsupported
             ],
             "unsupported_parameters": unsupported,
             "notes": f"Answered by {self.variant}.",

@@ -11,7 +11,7 @@ from oam.agent.loop import TurnLoop
 from oam.agent.shortlist import shortlisted
 from oam.agent.trimming import trimmed
 from oam.core.errors import CutOff, OamError
-from oam.core.events import Completed, ModelStep, Partial, Paused, Text, TokenScore
+from oam.core.events import Completed, ModelStep, Partial, Paused, Text, Thought, TokenScore
 from oam.core.transcript import current_turn
 from oam.core.turn import Turn
 from oam.core.words import paragraphs
@@ -20,7 +20,7 @@ from oam.models.model import Model, overflow_error
 from oam.server.catalogue import unsupported_parameters
 from oam.server.codecs.fields import fault
 from oam.server.errors import ApiError, bad_field
-from oam.server.exchange import Chat, Choice, More, Reply
+from oam.server.exchange import Chat, Choice, More, Output, Reply, Thinking
 from oam.server.gate import Gate
 from oam.server.hidden_rounds import HiddenRounds
 from oam.server.settings import Settings
@@ -29,7 +29,7 @@ MAX_CLIENT_CALLS = 64
 """In one reply, on a server without tools of its own."""
 _CHOICES_AT_ONCE = 4
 
-Emit = Callable[[More | Choice], None]
+Emit = Callable[[Output], None]
 
 
 class Prepared(Struct, frozen=True):
@@ -47,6 +47,12 @@ class Completions:
 
     async def count_tokens(self, chat: Chat) -> int:
         return await self._model.count_tokens(_first_step(self._with_own(chat)))
+
+    def warnings(self, chat: Chat) -> tuple[str, ...]:
+        """Many clients ask every model to think, so one that cannot is no reason to refuse."""
+        if chat.options.think and not self._model.info.thinks:
+            return (*chat.warnings, "the model cannot think, so it answers without a thought")
+        return chat.warnings
 
     async def prepared(self, chat: Chat, on_progress: Callable[[], None]) -> Prepared:
         """Refuses all that can be refused now."""
@@ -119,6 +125,8 @@ class Completions:
             options = replace(
                 options, enabled_tools=(*options.enabled_tools, *(t.name for t in own))
             )
+        if not self._model.info.thinks:
+            options = replace(options, think=None)
         if not own:
             options = replace(options, max_tool_calls=MAX_CLIENT_CALLS)
         return replace(
@@ -144,6 +152,7 @@ class Completions:
         # JSON that may yet be refused and written again is sent only once it has passed.
         is_live = chat.stream and is_verbatim and not (schema and schema.warnings)
         pieces: list[str] = []
+        thoughts: list[str] = []
         scores: list[TokenScore] = []
         outcome: Completed[object] | Paused | OamError
         try:
@@ -154,6 +163,10 @@ class Completions:
                         scores += event.scores
                         if is_live:
                             emit(More(index, event.delta, event.scores))
+                    elif isinstance(event, Thought):
+                        thoughts.append(event.delta)
+                        if chat.stream:
+                            emit(Thinking(index, event.delta))
                     elif isinstance(event, ModelStep) and pieces and not event.step.index:
                         if is_live:
                             code = "invalid_json_output" if schema else "generation_failed"
@@ -172,7 +185,7 @@ class Completions:
         finished = self._finished(turn, outcome, index, text, tuple(scores))
         if chat.stream and not is_live and text and finished.ending != "refusal":
             emit(More(index, text, finished.scores))
-        return finished
+        return replace(finished, thought="".join(thoughts))
 
     def _finished(
         self,
@@ -213,5 +226,9 @@ class Completions:
 def _first_step(chat: Chat) -> Step:
     tools = () if chat.options.tool_choice == "none" else chat.tools
     return Step(
-        instructions=chat.instructions, entries=chat.entries, tools=tools, schema=chat.schema
+        instructions=chat.instructions,
+        entries=chat.entries,
+        tools=tools,
+        schema=chat.schema,
+        thought_budget=chat.options.thought_budget,
     )

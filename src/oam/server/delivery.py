@@ -19,7 +19,7 @@ from oam.server.body import parse_body, read_body
 from oam.server.catalogue import Catalogue
 from oam.server.completions import Completions
 from oam.server.errors import ApiError, api_error, json_response
-from oam.server.exchange import Chat, Choice, Codec, More, Reply
+from oam.server.exchange import Chat, Choice, Codec, More, Output, Reply
 from oam.server.request_log import RESPONSE_CHARS, StreamedReply, Trace, kept_request
 from oam.server.settings import KEEP_ALIVE_SECONDS, STALL_SECONDS
 
@@ -29,7 +29,7 @@ _QUICK_BYTES = 64 * 2**10
 _SLOW_KEYWORDS = (b'Of"', b'"$ref"', b'"pattern', b"base64")
 _WARNING_CHARS = 1500
 
-Item = More | Choice | Reply | ApiError
+Item = Output | Reply | ApiError
 
 
 async def decoded(body: bytes, make_codec: Callable[[JSONObject], Codec]) -> Codec:
@@ -71,7 +71,7 @@ class Delivery:
         except Exception as error:
             await self._reply(_as_api_error(error))
             return
-        self._note_request(codec.chat)
+        self._note_request(codec.chat, completions.warnings(codec.chat))
         tasks = [asyncio.create_task(self._work(codec.chat, completions))]
         tasks.append(asyncio.create_task(self._watch(tasks[0])))
         try:
@@ -178,12 +178,12 @@ class Delivery:
             items.append(self._items.get_nowait())
         return items
 
-    def _note_request(self, chat: Chat) -> None:
+    def _note_request(self, chat: Chat, warnings: Sequence[str]) -> None:
         self._events.append(f"decoded {len(chat.entries)} entries and {len(chat.tools)} tools")
-        if chat.warnings:
-            text = quote("; ".join(chat.warnings), safe=" !\"#$&'()*+,/:;<=>?@[]")
+        if warnings:
+            text = quote("; ".join(warnings), safe=" !\"#$&'()*+,/:;<=>?@[]")
             self._headers["X-OAM-Warning"] = text[:_WARNING_CHARS].strip()
-            self._events += chat.warnings
+            self._events += warnings
             logger.debug("warning: %s", self._headers["X-OAM-Warning"])
 
     def summary(self) -> str:

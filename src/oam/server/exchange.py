@@ -32,6 +32,13 @@ class Chat(Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
 
 
+class Thinking(Struct, frozen=True):
+    """More of one choice's thought, in a stream."""
+
+    index: int
+    text: str
+
+
 class More(Struct, frozen=True):
     """More of one choice's text, in a stream."""
 
@@ -41,11 +48,12 @@ class More(Struct, frozen=True):
 
 
 class Choice(Struct, frozen=True, kw_only=True):
-    """One finished answer. In a stream, its text has come before it, unless it is a refusal."""
+    """One finished answer. In a stream, its thought and text have come, unless it refuses."""
 
     index: int
     text: str
     ending: Literal["end", "stop", "calls", "max_tokens", "window", "refusal"]
+    thought: str = ""
     calls: tuple[ToolCall, ...] = ()
     stopped_at: str | None = None
     scores: tuple[TokenScore, ...] = ()
@@ -61,12 +69,18 @@ class Reply(Struct, frozen=True):
     @property
     def usage(self) -> Usage:
         """The prompt counts once, however many choices it led to."""
-        first, written = self.choices[0].usage, sum(c.usage.output_tokens for c in self.choices)
-        return Usage(first.input_tokens, first.cached_input_tokens, written)
+        first, total = self.choices[0].usage, sum((c.usage for c in self.choices), Usage())
+        return Usage(
+            first.input_tokens, first.cached_input_tokens, total.output_tokens, total.thought_tokens
+        )
 
     @property
     def interventions(self) -> list[Intervention]:
         return [intervention for choice in self.choices for intervention in choice.interventions]
+
+
+Output = Thinking | More | Choice
+"""What a running completion sends to its stream."""
 
 
 class Codec(Protocol):
@@ -79,5 +93,5 @@ class Codec(Protocol):
     def opening(self) -> str:
         """The stream's first server-sent events."""
 
-    def events(self, item: More | Choice | Reply | ApiError) -> str:
+    def events(self, item: Output | Reply | ApiError) -> str:
         """A `Reply` or an `ApiError` ends the stream."""

@@ -20,6 +20,8 @@ def progress_json(event: Progress) -> JSON:
 
 def completed_json(outcome: Completed[Any]) -> JSONObject:
     document: JSONObject = {"status": "completed", "text": outcome.text}
+    if outcome.thought:
+        document["thought"] = outcome.thought
     if outcome.structured:
         document["structured"] = loads(outcome.text)
     if outcome.truncated:
@@ -29,7 +31,8 @@ def completed_json(outcome: Completed[Any]) -> JSONObject:
 
 
 def paused_json(outcome: Paused) -> JSONObject:
-    return {"status": "tool_calls", "calls": outcome.calls}
+    thought = {"thought": outcome.thought} if outcome.thought else {}
+    return {"status": "tool_calls", "calls": outcome.calls} | thought
 
 
 def usage_json(usage: Usage) -> JSONObject:
@@ -38,7 +41,7 @@ def usage_json(usage: Usage) -> JSONObject:
         "cachedInputTokens": usage.cached_input_tokens,
         "outputTokens": usage.output_tokens,
         "totalTokens": usage.total_tokens,
-    }
+    } | ({"thoughtTokens": usage.thought_tokens} if usage.thought_tokens else {})
 
 
 def tool_json(tool: Tool) -> JSONObject:

@@ -19,6 +19,7 @@ from oam.core.events import (
     Progress,
     StepRecord,
     Text,
+    Thought,
     ToolCallCompleted,
     ToolCallStarted,
     Usage,
@@ -116,8 +117,8 @@ def _shapes() -> JSONObject:
         steps=(step,),
         usage=usage,
     )
-    events: list[Progress] = [ModelStep(step), Text("ur", "Four"), Partial({"left": 4}, "")]
-    events += [ToolCallStarted(call, "local"), ToolCallCompleted(record)]
+    events: list[Progress] = [ModelStep(step), Thought("Hm"), Text("ur", "Four")]
+    events += [Partial({"left": 4}, ""), ToolCallStarted(call, "local"), ToolCallCompleted(record)]
     events.append(GuardIntervened(Intervention("repeats", "handedBack", "Why.", (call,))))
     paused = paused_json(Paused(calls=(call,), text="", usage=usage)) | {"transcript": "/a/b.json"}
     shapes: JSONObject = to_builtins(

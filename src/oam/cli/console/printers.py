@@ -14,6 +14,7 @@ from oam.core.events import (
     Paused,
     Progress,
     Text,
+    Thought,
     ToolCallCompleted,
     ToolCallStarted,
 )
@@ -33,6 +34,7 @@ class Printer:
         self._verbose = verbose
         self._warnings: list[str] = []
         self._notices: list[str] = []
+        self._is_mid_thought = False
 
     def say(self, text: str, kind: str = "") -> None:
         note(f"{kind}: {text}" if kind else text)
@@ -75,8 +77,10 @@ class Printer:
 
     def fail(self, error: OamError) -> None:
         """The error itself is reported by the caller."""
+        self._end_thought()
 
     def finish(self, outcome: Completed[Any] | Paused, **more: str) -> None:
+        self._end_thought()
         document = paused_json(outcome) if isinstance(outcome, Paused) else completed_json(outcome)
         document |= more
         document |= {"warnings": self._warnings} if self._warnings else {}
@@ -97,8 +101,18 @@ class Printer:
     def _print(self, outcome: Completed[Any] | Paused, document: JSONObject) -> None:
         write(dumps(document))
 
+    def _end_thought(self) -> None:
+        if self._is_mid_thought:
+            self._is_mid_thought = False
+            note("")
+
     def _trace(self, event: Progress) -> None:
+        if not isinstance(event, Thought):
+            self._end_thought()
         match event:
+            case Thought(delta=delta):
+                note(delta if self._is_mid_thought else f"Thinking: {delta.lstrip()}", end="")
+                self._is_mid_thought = True
             case ModelStep(step=step):
                 tools = f": {', '.join(step.enabled_tools)}" if step.enabled_tools else ""
                 note(f"Step {step.index} (tools {step.tool_calling_mode}{tools})")
@@ -126,6 +140,7 @@ class EventPrinter(Printer):
         write(dumps(progress_json(event)))
 
     def fail(self, error: OamError) -> None:
+        super().fail(error)
         write(dumps({"type": "error"} | error_json(error)))
 
     def _print(self, outcome: Completed[Any] | Paused, document: JSONObject) -> None:
@@ -168,6 +183,7 @@ class TextPrinter(Printer):
 
     def progress(self, event: Progress) -> None:
         if isinstance(event, Text):
+            self._end_thought()
             if self.streams:
                 self._show(event.text)
         elif self._verbose or (self._shows_calls and not isinstance(event, ModelStep)):
@@ -175,6 +191,7 @@ class TextPrinter(Printer):
             self._trace(event)
 
     def fail(self, error: OamError) -> None:
+        super().fail(error)
         self.end_line()
 
     def _print(self, outcome: Completed[Any] | Paused, document: JSONObject) -> None:

@@ -10,6 +10,7 @@ from oam.cli import flags
 from oam.cli.console.terminal import is_terminal, write
 from oam.core.errors import OamError
 from oam.core.guard_names import GuardName
+from oam.core.thinking import budget_of
 
 if TYPE_CHECKING:
     from oam.core.json import JSONObject
@@ -45,8 +46,9 @@ T = TypeVar("T")
     default=400,
     show_default=True,
     metavar="N",
-    help="For each step.",
+    help="For each step, on top of its thought.",
 )
+@flags.thinking
 @flags.guards
 @flags.as_json
 @flags.model
@@ -59,6 +61,8 @@ def evaluate(
     skip: int,
     limit: int | None,
     max_tokens: int,
+    think: bool,
+    think_budget: int | None,
     guards: tuple[GuardName, ...] | None,
     as_json: bool,
     model: str | None,
@@ -66,9 +70,11 @@ def evaluate(
 ) -> None:
     """Score the model on the cases in FILE, one JSON object a line, and time it."""
     from oam.evaluation.cases import SHIPPED_CASES, load_cases
-    from oam.evaluation.targets import model_target, server_target
+    from oam.evaluation.targets import case_settings, model_target, server_target
     from oam.models.choice import open_model
+    from oam.models.model import check_can_think
 
+    budget = think_budget or budget_of(think) or 0
     is_steered = guards is not None or tool_choice == "explicit"
     if server is not None and (model or context_size or tune or is_steered):
         raise OamError(
@@ -76,21 +82,23 @@ def evaluate(
             "--server cannot go with --model, --context-size, --guards, --tune or the choice"
             " 'explicit'",
         )
-    if tune and (guards is not None or as_json or tool_choice != "auto"):
-        raise OamError("usage", "--tune cannot go with --guards, --json or --tool-choice")
+    if tune and (guards is not None or as_json or budget or tool_choice != "auto"):
+        raise OamError("usage", "--tune cannot go with --guards, --json, --think or --tool-choice")
     if file is None and not tune:
         raise OamError("usage", "name a FILE of cases, or give --tune")
     cases = load_cases(str(SHIPPED_CASES) if file is None else file)[skip:][:limit]
     if not cases:
         raise OamError("usage", f"--skip {skip} leaves no case")
-    settings = {"temperature": 0, "max_tokens": max_tokens}
+    settings = case_settings(max_tokens, budget)
     if server is not None:
         _score(cases, server_target(server), settings, tool_choice, as_json=as_json)
     elif tune:
         _tune(cases, open_model(model, context_size=context_size), settings)
     else:
-        target = model_target(open_model(model, context_size=context_size), guards)
-        _score(cases, target, settings, tool_choice, as_json=as_json)
+        opened = open_model(model, context_size=context_size)
+        if budget:
+            check_can_think(opened)
+        _score(cases, model_target(opened, guards), settings, tool_choice, as_json=as_json)
 
 
 def _score(

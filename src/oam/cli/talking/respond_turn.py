@@ -22,6 +22,7 @@ from oam.core.errors import OamError
 from oam.core.events import Completed, Paused
 from oam.core.files import source_name
 from oam.core.json import well_formed
+from oam.core.thinking import budget_of
 from oam.core.transcript import Entry, Prompt, current_turn
 from oam.core.words import paragraphs
 from oam.families.step import Step
@@ -105,6 +106,7 @@ class _Respond:
             entries=[*talk.history, *self._entries(contents)],
             tools=talk.tools,
             schema=self._schema,
+            thought_budget=budget_of(flags.options().get("think")),
         )
         report = runner.run(token_report(model, step, contents, flags.context_output_reserve))
         self._printer.counted(report)

@@ -34,6 +34,8 @@ class SessionFlags(Struct, frozen=True, kw_only=True):
     seed: int | None = None
     greedy: bool = False
     max_tokens: int | None = None
+    think: bool = False
+    think_budget: int | None = None
     context_strategy: Strategy | None = None
     context_max_turns: int | None = None
     context_output_reserve: int | None = None
@@ -70,6 +72,7 @@ class SessionFlags(Struct, frozen=True, kw_only=True):
             "max_tool_calls": self.max_tool_calls,
             "guards": self.guards,
             "max_tokens": self.max_tokens,
+            "think": self.think_budget or self.think or None,
             "temperature": 0 if self.greedy else self.temperature,
             "top_p": self.top_p,
             "seed": self.seed,

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from oam.core.calls import ToolCall, new_call_id
 from oam.core.errors import OamError
+from oam.core.events import Usage
 from oam.core.notices import tell_once
 from oam.decoding.branches import CALLS, DECLINED, PROSE, UNKNOWN_TOOL
 from oam.engine.engine import Engine
@@ -18,10 +19,12 @@ from oam.families.format import Format
 from oam.families.parsing import parse_calls
 from oam.families.prompt import PromptWriter
 from oam.families.step import Step
+from oam.families.thinking import Thinking
 from oam.models.local.input import Input, InputEncoder, LayOut
 from oam.models.local.output import OutputReader
 from oam.models.local.profile import Profile
 from oam.models.local.requests import RequestWriter
+from oam.models.local.thought import ThoughtReader
 from oam.models.model import Delta, ModelInfo, StepEnd, overflow_error
 from oam.tools.tool import RESPOND_DIRECTLY
 
@@ -37,7 +40,7 @@ class LocalModel:
         unload: Callable[[], None],
         lay_out: LayOut | None = None,
     ) -> None:
-        self.info = info
+        self.info = replace(info, thinks=format_.thinking is not None)
         self.format = format_
         self._engine = engine
         self._vocabulary = vocabulary
@@ -73,7 +76,14 @@ class LocalModel:
                 " calls are asked for in oam's own wording. `oam eval --tune` measures how well."
             )
         request = await self._first_request(step)
-        output = self._requests.reader(step, request)
+        spent = Usage(len(request.prompt))
+        if (thinking := self.format.thinking) and self.format.thought_budget(step):
+            thought = ThoughtReader(thinking, self._vocabulary, len(request.prompt))
+            async with aclosing(self._think(step, request, thinking, thought)) as deltas:
+                async for delta in deltas:
+                    yield delta
+            request, spent = self._requests.after_a_thought(step, request, thought), thought.usage
+        output = self._requests.reader(step, spent)
         while True:
             finish = None
             async with aclosing(self._engine.generate(request)) as items:
@@ -133,6 +143,19 @@ class LocalModel:
         if prompt.size >= self.info.context_size:
             raise await overflow_error(self, step)
         return await asyncio.to_thread(self._requests.first, step, prompt)
+
+    async def _think(
+        self, step: Step, first: Request, thinking: Thinking, thought: ThoughtReader
+    ) -> AsyncGenerator[Delta, None]:
+        request = self._requests.thought(step, first, thinking)
+        async with aclosing(self._engine.generate(request)) as items:
+            async for item in items:
+                if isinstance(item, Finish):
+                    thought.is_cut_off = item.ending != "whole"
+                    break
+                yield thought.add(item)
+                if thought.is_closed:
+                    break
 
     def _end(self, step: Step, finish: Finish, output: OutputReader) -> StepEnd:
         if finish.ending != "whole":

@@ -3,6 +3,8 @@
 import codecs
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from oam.core.events import Usage
 from oam.core.stops import split_at_stop
 from oam.decoding.branches import ANSWER, PROSE
@@ -15,15 +17,18 @@ class OutputReader:
     """Spans a step's requests to the engine: one, and a second if prose turns into a call.
 
     `opens` is markup that the answer begins with. `call_token` and `call_starts` begin a call.
+    `spent` is the step's usage so far: its input, and its thought if it has had one.
     """
 
     def __init__(
         self,
         vocabulary: Vocabulary,
-        input_tokens: int,
+        spent: Usage,
         opens: str,
         call_token: int | None,
         call_starts: Sequence[str],
+        *,
+        follows_a_thought: bool,
     ) -> None:
         self.written = ""
         """The prose before the call, white space included."""
@@ -36,18 +41,20 @@ class OutputReader:
         self._call_token = call_token
         self._call_starts = call_starts
         self._held = ""
-        self._input_tokens = input_tokens
-        self._cached_tokens = 0
-        self._output_tokens = 0
-        self._is_first_request = True
+        self._spent = spent
+        self._cached_tokens = spent.cached_input_tokens
+        self._is_first_request = not follows_a_thought
+        self._drops_line_breaks = follows_a_thought
+        self.token_count = 0
 
     @property
     def usage(self) -> Usage:
-        return Usage(self._input_tokens, self._cached_tokens, self._output_tokens)
+        spent = replace(self._spent, cached_input_tokens=self._cached_tokens)
+        return spent + Usage(output_tokens=self.token_count)
 
     def add(self, piece: Piece) -> Delta:
         """Whole characters only, and nothing of a call."""
-        self._output_tokens += len(piece.tokens)
+        self.token_count += len(piece.tokens)
         if self._is_first_request:
             self._cached_tokens = piece.cached_tokens
         if piece.branch not in (PROSE, ANSWER):
@@ -78,6 +85,9 @@ class OutputReader:
         skipped = min(self._unread_markup, len(text))
         self._unread_markup -= skipped
         text = text[skipped:]
+        if self._drops_line_breaks:  # they only set the answer apart from the thought
+            text = text.lstrip("\n")
+            self._drops_line_breaks = not text
         if text and self._drops_space:  # SentencePiece spells a text's first word with a space
             self._drops_space = False
             return text.removeprefix(" ")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from oam.core.events import Usage
 from oam.core.sampling import GREEDY, Sampling
 from oam.decoding.branches import Branches
 from oam.decoding.call_bias import CallBias, Situation, first_token_bias
@@ -11,10 +12,13 @@ from oam.engine.request import Request
 from oam.engine.vocabulary import Vocabulary
 from oam.families.format import Format
 from oam.families.step import Step
+from oam.families.thinking import Thinking
 from oam.models.local.input import Input
 from oam.models.local.output import OutputReader
+from oam.models.local.thought import ThoughtReader
 
 _RETRY_SAMPLING = Sampling(temperature=0.7, top_p=0.95)
+_ROOM_AFTER_A_THOUGHT = 256
 
 
 class RequestWriter:
@@ -33,27 +37,48 @@ class RequestWriter:
         self.call_openers = self._branches.openers
 
     def first(self, step: Step, prompt: Input) -> Request:
+        """For the reply, as if no thought came before it."""
         room = self._window - prompt.size
         json_sampling, prose_sampling = self._samplings(step)
+        # A profile's biases are fitted without a thought, and would overrule what one concludes.
+        biases = {} if self._format.thought_budget(step) else self._biases
         return Request(
             prompt=prompt.tokens,
             branches=self._branches.at_the_start(step),
             max_tokens=min(step.max_tokens or room, room),
             json_sampling=json_sampling,
             prose_sampling=prose_sampling,
-            first_token_bias=first_token_bias(step, self._biases, self.call_openers),
+            first_token_bias=first_token_bias(step, biases, self.call_openers),
             top_logprobs=step.top_logprobs,
             tiles=prompt.tiles,
         )
 
-    def reader(self, step: Step, first: Request) -> OutputReader:
+    def thought(self, step: Step, first: Request, thinking: Thinking) -> Request:
+        """Whatever its budget, a thought leaves room for the reply."""
+        room = max(first.max_tokens // 2, first.max_tokens - _ROOM_AFTER_A_THOUGHT)
+        return replace(
+            first,
+            branches=[self._branches.thought(thinking.closes)],
+            max_tokens=min(self._format.thought_budget(step), room),
+            first_token_bias=None,
+            top_logprobs=None,
+        )
+
+    def after_a_thought(self, step: Step, first: Request, thought: ThoughtReader) -> Request:
+        opens = self._format.answer_opens if step.mode == "disallowed" else ""
+        prompt = [*first.prompt, *thought.closed(opens)]
+        room = min(first.max_tokens - thought.usage.output_tokens, self._window - len(prompt))
+        return replace(first, prompt=prompt, max_tokens=max(0, room))
+
+    def reader(self, step: Step, spent: Usage) -> OutputReader:
         may_call = step.mode != "disallowed"
         return OutputReader(
             self._vocabulary,
-            input_tokens=len(first.prompt),
+            spent,
             opens=self._format.answer_opens if may_call else "",
             call_token=self._branches.call_token if may_call else None,
             call_starts=self._branches.call_starts(step),
+            follows_a_thought=bool(self._format.thought_budget(step)),
         )
 
     def after_prose(self, step: Step, first: Request, output: OutputReader) -> Request:
@@ -62,7 +87,7 @@ class RequestWriter:
         request = replace(
             first,
             prompt=[*first.prompt, *spoken],
-            max_tokens=max(0, first.max_tokens - max(len(spoken), output.usage.output_tokens)),
+            max_tokens=max(0, first.max_tokens - max(len(spoken), output.token_count)),
             first_token_bias=None,
         )
         if step.mode == "disallowed":

@@ -25,7 +25,7 @@ from oam.models.upstream.client import Client
 from oam.models.upstream.errors import Refused
 from oam.models.upstream.profile import Profile
 from oam.models.upstream.reply import Reply
-from oam.models.upstream.request import chat_body, response_formats, tool_fields
+from oam.models.upstream.request import chat_body, response_formats, thinking_fields, tool_fields
 from oam.tools.tool import RESPOND_DIRECTLY
 
 logger = logging.getLogger("oam")
@@ -44,6 +44,7 @@ def describe(profile: Profile, context_size: int | None) -> ModelInfo:
         min(sizes, default=DEFAULT_CONTEXT_SIZE),
         takes_penalties=True,
         sees_images=profile.sees_images,
+        thinks=True,
         estimates_tokens=True,
         parallel_steps=PARALLEL_STEPS,
     )
@@ -69,6 +70,8 @@ class UpstreamModel:
         run = _Run(step, self._client, self._profile, self._refused_formats)
         async with aclosing(run.items()) as items:
             async for item in items:
+                if (thought := run.new_thought()) and step.thought_budget:
+                    yield Delta("", item.usage, thought=thought)
                 yield item
 
     async def persist(self, *, conversation: bool) -> None:
@@ -90,6 +93,14 @@ class _Run:
         self._refused_formats = refused_formats
         self._usage = Usage()
         self._sent_chars = 0
+        self._replies: list[Reply] = []
+        self._sent_thought_chars = 0
+
+    def new_thought(self) -> str:
+        """What the model has thought since this was last asked, in whichever request."""
+        thought = "\n\n".join(reply.thought for reply in self._replies if reply.thought)
+        fresh, self._sent_thought_chars = thought[self._sent_thought_chars :], len(thought)
+        return fresh
 
     async def items(self) -> Items:
         step, profile = self._step, self._profile
@@ -232,13 +243,18 @@ class _Run:
         self, body: JSONObject, reply: Reply, step: Step
     ) -> AsyncGenerator[None, None]:
         before, read = self._usage, estimated_input(step)
+        takes_budget = self._profile.takes_thought_budget
+        body = body | thinking_fields(step.thought_budget, takes_budget=takes_budget)
+        if reply not in self._replies:
+            self._replies.append(reply)
         async with aclosing(self._client.complete(body, reply)) as chunks:
             async for _ in chunks:
                 self._usage = before + (reply.usage or Usage(read, 0, len(reply.text) // 4))
                 yield
         if not reply.usage:
             written = estimated_tokens(reply.text + dumps(reply.calls() or ""))
-            self._usage = before + Usage(read, 0, written)
+            thought = estimated_tokens(reply.thought)
+            self._usage = before + Usage(read, 0, written + thought, thought)
         elif self._profile.cuts_prompts and reply.usage.input_tokens >= (
             self._profile.window or 2**62
         ):

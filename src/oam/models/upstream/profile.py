@@ -25,6 +25,7 @@ class Profile(Struct, kw_only=True):
     model: str
     window: int | None = None
     sees_images: bool = True
+    takes_thought_budget: bool = False
     cuts_prompts: bool = False
     """It drops what does not fit, and does not say so."""
 
@@ -53,7 +54,7 @@ def ask_server(address: Address, *, may_load: bool) -> Profile:
         profile = Profile(model=entry["id"], window=_window(entry) or _window(entry.get("meta")))
         match entry.get("owned_by"):
             case "oam":
-                profile.shows_tools = profile.forces_calls = True
+                profile.shows_tools = profile.forces_calls = profile.takes_thought_budget = True
             case "llamacpp":
                 _ask_llama_server(fetch, profile)
             case "organization_owner":  # LM Studio
@@ -77,6 +78,7 @@ def _chosen(address: Address, entries: list[JSONObject]) -> JSONObject:
 
 
 def _ask_llama_server(fetch: Fetch, profile: Profile) -> None:
+    profile.takes_thought_budget = True
     properties = fetch("/props")
     profile.window = _window(properties.get("default_generation_settings")) or profile.window
     if isinstance(modalities := properties.get("modalities"), dict):

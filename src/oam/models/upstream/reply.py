@@ -7,6 +7,7 @@ from msgspec import Struct
 from oam.core.calls import ToolCall, new_call_id
 from oam.core.events import Usage
 from oam.core.json import JSON, loads, well_formed
+from oam.core.stops import split_at_stop
 
 _THINKS, _THOUGHT = "<think>", "</think>"
 _CALL_STARTS = ("<tool_call", "<function", "<|tool", "<|python", "[TOOL_CALLS]", '{"name"')
@@ -26,6 +27,8 @@ class _CallPart(Struct):
 
 class _Message(Struct):
     content: str | None = None
+    reasoning_content: str | None = None
+    reasoning: JSON = None
     refusal: str | None = None
     tool_calls: list[_CallPart] | None = None
 
@@ -38,12 +41,14 @@ class _Choice(Struct):
 
 class _Details(Struct):
     cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
 
 
 class _Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     prompt_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
 
 
 class Chunk(Struct):
@@ -65,6 +70,7 @@ class Reply:
     def __init__(self) -> None:
         self.text = ""
         """Without a thought that leads it."""
+        self.thought = ""
         self.refusal = ""
         self.finish_reason: str | None = None
         self.usage: Usage | None = None
@@ -78,10 +84,14 @@ class Reply:
     def add(self, chunk: Chunk) -> None:
         if (usage := chunk.usage) and usage.prompt_tokens:
             cached = usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens
-            self.usage = Usage(usage.prompt_tokens, cached or 0, usage.completion_tokens or 0)
+            thought = (usage.completion_tokens_details or _Details()).reasoning_tokens
+            written = usage.completion_tokens or 0
+            self.usage = Usage(usage.prompt_tokens, cached or 0, written, thought or 0)
         for choice in (chunk.choices or [])[:1]:
             message = choice.delta or choice.message or _Message()
             self.finish_reason = choice.finish_reason or self.finish_reason
+            if isinstance(thought_text := message.reasoning_content or message.reasoning, str):
+                self.thought += well_formed(thought_text)
             self._add_text(message.content or "")
             self.refusal += message.refusal or ""
             for part in message.tool_calls or ():
@@ -123,7 +133,9 @@ class Reply:
         self._start += well_formed(piece)
         start = self._start.lstrip()
         if start.startswith(_THINKS):
-            self.text = start.partition(_THOUGHT)[2].lstrip("\n")
+            thought, rest, _ = split_at_stop(start.removeprefix(_THINKS), [_THOUGHT])
+            self.thought = thought.strip()
+            self.text = rest.partition(_THOUGHT)[2].lstrip("\n")
         elif start and (self.finish_reason or not _THINKS.startswith(start)):
             self.text = self._start
 

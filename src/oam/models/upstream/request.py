@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from oam.core.json import JSON, JSONObject
+from oam.core.thinking import effort_for
 from oam.core.transcript import Answer, Calls, Entry, Output, Prompt
 from oam.families.plain import with_requests, without_calls
 from oam.families.step import Step
@@ -36,6 +37,14 @@ def chat_body(step: Step, *, keeps_calls: bool) -> JSONObject:
     }
     messages = [*system, *_messages(entries if keeps_calls else without_calls(entries))]
     return {"messages": messages} | {k: v for k, v in settings.items() if v is not None}
+
+
+def thinking_fields(budget: int | None, *, takes_budget: bool) -> JSONObject:
+    """None without a thought: a server may refuse the fields for a model that cannot think."""
+    if not budget:
+        return {}
+    effort = {"reasoning_effort": effort_for(budget)}
+    return effort | ({"thinking_budget_tokens": budget} if takes_budget else {})
 
 
 def tool_fields(step: Step) -> JSONObject:

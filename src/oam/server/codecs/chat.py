@@ -16,6 +16,7 @@ from oam.server.codecs.fields import (
     Common,
     Typed,
     answer_schema,
+    effort_budget,
     fault,
     parse,
     parts_of,
@@ -26,7 +27,7 @@ from oam.server.codecs.history import History
 from oam.server.codecs.toolbox import Toolbox, choice_options, model_name
 from oam.server.codecs.writing import data, logprobs_json, new_id
 from oam.server.errors import ApiError
-from oam.server.exchange import Choice, More, Reply
+from oam.server.exchange import Choice, More, Output, Reply, Thinking
 from oam.tools.slips import check_definition
 
 _FINISH_REASONS = {
@@ -54,10 +55,17 @@ class _Request(Common, kw_only=True):
     response_format: JSON = None
     stream_options: JSON = {}
     functions: list[JSON] = []
+    reasoning_effort: JSON = None
+    thinking_budget_tokens: Annotated[int, Meta(ge=-1)] = -1
+    chat_template_kwargs: JSON = {}
 
 
 class _StreamOptions(Struct):
     include_usage: bool = False
+
+
+class _TemplateOptions(Struct):
+    enable_thinking: bool | None = None
 
 
 class _Message(Struct):
@@ -113,6 +121,7 @@ class ChatCodec:
             **self._choice(request.tool_choice, BODY.at("tool_choice")),
             parallel_tool_calls=request.parallel_tool_calls,
             max_tokens=token_limit(getattr(request, limit), limit),
+            think=_think(request),
             seed=request.seed,
             presence_penalty=request.presence_penalty,
             frequency_penalty=request.frequency_penalty,
@@ -157,6 +166,8 @@ class ChatCodec:
                 "refusal": choice.text if is_refusal else None,
                 "annotations": [],
             }
+            if choice.thought:
+                message["reasoning_content"] = choice.thought
             if choice.calls:
                 message["tool_calls"] = [*map(self._call_json, choice.calls)]
             choices.append(
@@ -174,8 +185,10 @@ class ChatCodec:
             self._chunk(i, {"role": "assistant", "content": ""}) for i in range(self.chat.choices)
         )
 
-    def events(self, item: More | Choice | Reply | ApiError) -> str:
+    def events(self, item: Output | Reply | ApiError) -> str:
         match item:
+            case Thinking():
+                return self._chunk(item.index, {"reasoning_content": item.text})
             case More():
                 return self._chunk(
                     item.index, {"content": item.text}, logprobs=self._logprobs(item.scores)
@@ -222,6 +235,18 @@ def _check(request: _Request) -> None:
         raise fault("unsupported_parameter", BODY.at("functions"), "send these as 'tools'")
 
 
+def _think(request: _Request) -> bool | int | None:
+    """Besides OpenAI's own field, llama-server's budget, and the switch that it and vLLM take."""
+    effort = effort_budget(request.reasoning_effort, BODY.at("reasoning_effort"))
+    place = BODY.at("chat_template_kwargs")
+    switch = parse(request.chat_template_kwargs, _TemplateOptions, place).enable_thinking
+    if switch is False or effort == 0:
+        return False
+    if request.thinking_budget_tokens >= 0:
+        return request.thinking_budget_tokens
+    return effort or switch
+
+
 def _function(document: JSON, place: Place) -> tuple[_Function, Place]:
     if isinstance(document, dict) and document.get("type") not in ("function", None):
         kind = parse(document, Typed, place).type
@@ -264,5 +289,5 @@ def _usage_json(usage: Usage) -> JSONObject:
         "completion_tokens": usage.output_tokens,
         "total_tokens": usage.total_tokens,
         "prompt_tokens_details": {"cached_tokens": usage.cached_input_tokens},
-        "completion_tokens_details": {"reasoning_tokens": 0},
+        "completion_tokens_details": {"reasoning_tokens": usage.thought_tokens},
     }

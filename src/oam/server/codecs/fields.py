@@ -9,6 +9,7 @@ from oam.agent.trimming import ContextPolicy
 from oam.core.images import Image, check_count
 from oam.core.json import JSON, JSONObject, Place, json_path
 from oam.core.strategy import Strategy
+from oam.core.thinking import EFFORTS
 from oam.core.transcript import Entry
 from oam.core.turn import Options, Positive
 from oam.schema.schema import Schema
@@ -88,6 +89,15 @@ def token_limit(value: int | None, name: str) -> int | None:
     if value is not None and value < 1 and value != -1:
         raise bad_field("invalid_value", name, "it must be positive")
     return None if value == -1 else value
+
+
+def effort_budget(effort: JSON, place: Place) -> int | None:
+    """The tokens that a level of reasoning effort stands for."""
+    if effort is None:
+        return None
+    if parse(effort, str, place) not in EFFORTS:
+        raise fault("invalid_value", place, f"expected one of {', '.join(EFFORTS)}")
+    return EFFORTS[effort]
 
 
 class Typed(Struct):

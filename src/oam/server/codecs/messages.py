@@ -8,12 +8,13 @@ from msgspec import Meta, Struct
 from oam.core.calls import ToolCall, ToolOutput
 from oam.core.events import Usage
 from oam.core.json import JSON, JSONObject, Place, dumps
-from oam.core.turn import Count
+from oam.core.turn import Count, Positive
 from oam.server.codecs.fields import (
     BODY,
     Common,
     Typed,
     answer_schema,
+    effort_budget,
     fault,
     joined,
     one_part,
@@ -25,7 +26,7 @@ from oam.server.codecs.history import History
 from oam.server.codecs.toolbox import Toolbox, model_name
 from oam.server.codecs.writing import named_event, new_id
 from oam.server.errors import ApiError
-from oam.server.exchange import Choice, More, Reply
+from oam.server.exchange import Choice, More, Output, Reply, Thinking
 from oam.tools.slips import check_definition
 
 _STOP_REASONS = {
@@ -49,6 +50,13 @@ class _Request(Common, kw_only=True):
     top_k: Count = 0
     output_config: JSONObject = {}
     output_format: JSON = None
+    thinking: JSON = None
+
+
+class _Thinking(Struct):
+    type: Literal["enabled", "adaptive", "between_tools", "disabled"]
+    budget_tokens: Positive | None = None
+    display: str | None = None
 
 
 class _Message(Struct):
@@ -107,6 +115,10 @@ class MessagesCodec:
             request.output_config.get("format"), BODY.at("output_config", "format")
         )
         schema = schema or answer_schema(request.output_format, BODY.at("output_format"))
+        thinking = None
+        if request.thinking is not None:
+            thinking = parse(request.thinking, _Thinking, BODY.at("thinking"))
+        self._shows_thought = not (thinking and thinking.display == "omitted")
         self.chat = request.chat(
             history,
             entries,
@@ -114,6 +126,7 @@ class MessagesCodec:
             schema,
             **self._choice(request.tool_choice, BODY.at("tool_choice")),
             max_tokens=token_limit(request.max_tokens, "max_tokens"),
+            think=_think(thinking, request.output_config) if thinking else None,
             top_k=request.top_k or None,
             stop=tuple(filter(None, request.stop_sequences)),
         )
@@ -123,7 +136,8 @@ class MessagesCodec:
             "role": "assistant",
             "model": request.model,
         }
-        self._is_speaking = False
+        self._blocks = 0
+        self._open_kind: str | None = None
 
     def _choice(self, document: JSON, place: Place) -> dict[str, Any]:
         choice = parse({"type": "auto"} if document == "auto" else document, _Choice, place)
@@ -138,9 +152,10 @@ class MessagesCodec:
 
     def whole(self, reply: Reply) -> JSONObject:
         (choice,) = reply.choices
-        content = [_text_block(choice.text)] * bool(choice.text) + [
-            *map(self._use_block, choice.calls)
-        ]
+        thought = _thinking_block(choice.thought if self._shows_thought else "")
+        content = [thought] if choice.thought else []
+        content += [_text_block(choice.text)] if choice.text else []
+        content += map(self._use_block, choice.calls)
         return (
             self._head
             | {"content": content}
@@ -165,20 +180,22 @@ class MessagesCodec:
         }
         return named_event("message_start", {"message": self._head | empty})
 
-    def events(self, item: More | Choice | Reply | ApiError) -> str:
+    def events(self, item: Output | Reply | ApiError) -> str:
         match item:
+            case Thinking():
+                text = self._open(_thinking_block(""))
+                if self._shows_thought:
+                    text += self._delta("thinking_delta", thinking=item.text)
+                return text
             case More():
                 return self._say(item.text)
             case Choice():
                 text = self._say(item.text) if item.ending == "refusal" else ""
-                text += _block_event("stop", 0) if self._is_speaking else ""
-                for index, call in enumerate(item.calls, self._is_speaking):
-                    text += _block_event(
-                        "start", index, content_block=self._use_block(call) | {"input": {}}
-                    )
-                    delta = {"type": "input_json_delta", "partial_json": dumps(call.arguments)}
-                    text += _block_event("delta", index, delta=delta) + _block_event("stop", index)
-                return text
+                for call in item.calls:
+                    text += self._open(self._use_block(call) | {"input": {}})
+                    text += self._delta("input_json_delta", partial_json=dumps(call.arguments))
+                    text += self._close()
+                return text + self._close()
             case Reply():
                 ending = {"delta": _stop_json(item.choices[0]), "usage": _usage_json(item.usage)}
                 return named_event("message_delta", ending) + named_event("message_stop", {})
@@ -186,9 +203,25 @@ class MessagesCodec:
                 return named_event("error", item.anthropic_json())
 
     def _say(self, text: str) -> str:
-        start = "" if self._is_speaking else _block_event("start", 0, content_block=_text_block(""))
-        self._is_speaking = True
-        return start + _block_event("delta", 0, delta={"type": "text_delta", "text": text})
+        return self._open(_text_block("")) + self._delta("text_delta", text=text)
+
+    def _open(self, block: JSONObject) -> str:
+        """Begins a block, unless one of its kind is open."""
+        if self._open_kind == block["type"]:
+            return ""
+        closing = self._close()
+        self._blocks, self._open_kind = self._blocks + 1, block["type"]
+        return closing + self._block_event("start", content_block=block)
+
+    def _close(self) -> str:
+        kind, self._open_kind = self._open_kind, None
+        return self._block_event("stop") if kind else ""
+
+    def _delta(self, kind: str, **fields: JSON) -> str:
+        return self._block_event("delta", delta={"type": kind} | fields)
+
+    def _block_event(self, kind: str, **fields: JSON) -> str:
+        return named_event(f"content_block_{kind}", {"index": self._blocks - 1} | fields)
 
 
 def _read_message(document: JSON, place: Place, history: History) -> None:
@@ -221,8 +254,16 @@ def _text_block(text: str) -> JSONObject:
     return {"type": "text", "text": text}
 
 
-def _block_event(kind: str, index: int, **fields: JSON) -> str:
-    return named_event(f"content_block_{kind}", {"index": int(index)} | fields)
+def _thinking_block(text: str) -> JSONObject:
+    """Nothing is signed, since a thought that comes back is not read."""
+    return {"type": "thinking", "thinking": text, "signature": ""}
+
+
+def _think(thinking: _Thinking, output_config: JSONObject) -> bool | int:
+    if thinking.type == "disabled":
+        return False
+    effort = effort_budget(output_config.get("effort"), BODY.at("output_config", "effort"))
+    return thinking.budget_tokens or effort or True
 
 
 def _stop_json(choice: Choice) -> JSONObject:
@@ -231,9 +272,10 @@ def _stop_json(choice: Choice) -> JSONObject:
 
 def _usage_json(usage: Usage) -> JSONObject:
     """Here the input is the sum of three counts, of which the cached tokens are one."""
+    thought = {"thinking_tokens": usage.thought_tokens}
     return {
         "input_tokens": usage.input_tokens - usage.cached_input_tokens,
         "cache_creation_input_tokens": 0,
         "cache_read_input_tokens": usage.cached_input_tokens,
         "output_tokens": usage.output_tokens,
-    }
+    } | ({"output_tokens_details": thought} if usage.thought_tokens else {})

@@ -1,6 +1,5 @@
 """OpenAI's Responses API, without stored state."""
 
-import itertools
 import time
 from typing import Annotated, Any, Literal
 
@@ -8,18 +7,24 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from oam.agent.trimming import ContextPolicy
-from oam.core.calls import ToolCall
 from oam.core.events import Usage
-from oam.core.json import JSON, JSONObject, Place, dumps
-from oam.server.codecs.fields import BODY, Common, answer_schema, fault, parse, token_limit
+from oam.core.json import JSON, JSONObject, Place
+from oam.server.codecs.fields import (
+    BODY,
+    Common,
+    answer_schema,
+    effort_budget,
+    fault,
+    parse,
+    token_limit,
+)
 from oam.server.codecs.history import History
 from oam.server.codecs.responses_input import read_items, read_tools
+from oam.server.codecs.responses_output import CUT_OFF, OutputItems
 from oam.server.codecs.toolbox import Toolbox, choice_options
-from oam.server.codecs.writing import logprobs_json, named_event, new_id
+from oam.server.codecs.writing import named_event, new_id
 from oam.server.errors import ApiError
-from oam.server.exchange import Choice, More, Reply
-
-_CUT_OFF = ("max_tokens", "window")
+from oam.server.exchange import Choice, More, Output, Reply, Thinking
 
 
 class _Request(Common, kw_only=True):
@@ -32,6 +37,7 @@ class _Request(Common, kw_only=True):
     include: list[str] = []
     top_logprobs: Annotated[int, Meta(ge=0, le=20)] = 0
     metadata: JSONObject = {}
+    reasoning: JSONObject = {}
 
 
 class _Choice(Struct):
@@ -59,7 +65,7 @@ class ResponsesCodec:
             read_items(request.input, history)
         entries = history.entries(BODY.at("input"))
         self._toolbox = toolbox = Toolbox()
-        self._custom = read_tools(request.tools, BODY.at("tools"), toolbox)
+        custom = read_tools(request.tools, BODY.at("tools"), toolbox)
         schema = answer_schema(request.text.get("format"), BODY.at("text", "format"))
         wants_scores = "message.output_text.logprobs" in request.include
         self.chat = request.chat(
@@ -70,6 +76,7 @@ class ResponsesCodec:
             **self._choice(request.tool_choice, BODY.at("tool_choice")),
             parallel_tool_calls=request.parallel_tool_calls,
             max_tokens=token_limit(request.max_output_tokens, "max_output_tokens"),
+            think=effort_budget(request.reasoning.get("effort"), BODY.at("reasoning", "effort")),
             top_logprobs=request.top_logprobs if wants_scores else None,
         )
         if request.truncation == "auto" and not self.chat.context:
@@ -96,9 +103,7 @@ class ResponsesCodec:
                 )
             ),
         }
-        self._message_id = new_id("msg_")
-        self._numbers = itertools.count()
-        self._is_speaking = False
+        self._output = OutputItems(toolbox, custom)
 
     def _choice(self, document: JSON, place: Place) -> dict[str, Any]:
         if not isinstance(document, dict):
@@ -126,123 +131,38 @@ class ResponsesCodec:
 
     def whole(self, reply: Reply) -> JSONObject:
         (choice,) = reply.choices
-        is_cut_off = choice.ending in _CUT_OFF
+        self._output.add_whole(choice)
+        return self._finished(reply)
+
+    def _finished(self, reply: Reply) -> JSONObject:
+        is_cut_off = reply.choices[0].ending in CUT_OFF
         return self._response | {
             "status": "incomplete" if is_cut_off else "completed",
             "incomplete_details": {"reason": "max_output_tokens"} if is_cut_off else None,
-            "output": self._items(choice),
+            "output": self._output.items,
             "usage": _usage_json(reply.usage),
         }
 
-    def _items(self, choice: Choice) -> list[JSONObject]:
-        part = _text_part(choice.text, logprobs_json(choice.scores))
-        if choice.ending == "refusal":
-            part = {"type": "refusal", "refusal": choice.text}
-        message = self._message("incomplete" if choice.ending in _CUT_OFF else "completed", [part])
-        return [message] * bool(choice.text or not choice.calls) + [
-            *map(self._call_item, choice.calls)
-        ]
-
-    def _message(self, status: str, content: list[JSONObject]) -> JSONObject:
-        return {
-            "type": "message",
-            "id": self._message_id,
-            "status": status,
-            "role": "assistant",
-            "content": content,
-        }
-
-    def _call_item(self, call: ToolCall) -> JSONObject:
-        name, namespace = self._toolbox.client_name(call.name)
-        item = {
-            "id": f"fc_{call.id.removeprefix('call_')}",
-            "status": "completed",
-            "call_id": call.id,
-            "name": name,
-        }
-        item |= {"namespace": namespace} if namespace else {}
-        if call.name in self._custom:
-            return {"type": "custom_tool_call"} | item | {"input": call.arguments["input"]}
-        return {"type": "function_call"} | item | {"arguments": dumps(call.arguments)}
-
     def opening(self) -> str:
-        return "".join(
-            self._event(kind, response=self._response) for kind in ("created", "in_progress")
-        )
+        kinds = ("created", "in_progress")
+        return "".join(self._output.event(kind, response=self._response) for kind in kinds)
 
-    def events(self, item: More | Choice | Reply | ApiError) -> str:
+    def events(self, item: Output | Reply | ApiError) -> str:
         match item:
+            case Thinking():
+                return self._output.think(item)
             case More():
-                opening = "" if self._is_speaking else self._open_message(_text_part("", []))
-                scores = logprobs_json(item.scores)
-                return opening + self._part_event(
-                    "output_text.delta", delta=item.text, logprobs=scores
-                )
+                return self._output.say(item)
             case Choice():
-                return "".join(
-                    self._close_message(output)
-                    if output["type"] == "message"
-                    else self._call_events(index, output)
-                    for index, output in enumerate(self._items(item))
-                )
+                return self._output.end(item)
             case Reply():
-                response = self.whole(item)
-                return self._event(response["status"], response=response)
+                response = self._finished(item)
+                return self._output.event(response["status"], response=response)
             case ApiError():
                 fields = {"message": item.message, "code": item.code, "param": item.param}
+                number = {"sequence_number": next(self._output.sequence_numbers)}
                 # The openai package raises on an event only if it has an `error` member.
-                return named_event(
-                    "error", fields | item.openai_json() | {"sequence_number": next(self._numbers)}
-                )
-
-    def _event(self, kind: str, **fields: JSON) -> str:
-        return named_event(f"response.{kind}", {"sequence_number": next(self._numbers)} | fields)
-
-    def _part_event(self, kind: str, **fields: JSON) -> str:
-        return self._event(
-            kind, item_id=self._message_id, output_index=0, content_index=0, **fields
-        )
-
-    def _open_message(self, empty_part: JSONObject) -> str:
-        self._is_speaking = True
-        added = self._event(
-            "output_item.added", output_index=0, item=self._message("in_progress", [])
-        )
-        return added + self._part_event("content_part.added", part=empty_part)
-
-    def _close_message(self, message: JSONObject) -> str:
-        (part,) = message["content"]
-        if part["type"] == "refusal":
-            text = "" if self._is_speaking else self._open_message(part | {"refusal": ""})
-            text += self._part_event("refusal.delta", delta=part["refusal"])
-            text += self._part_event("refusal.done", refusal=part["refusal"])
-        else:
-            text = "" if self._is_speaking else self._open_message(part)
-            text += self._part_event(
-                "output_text.done", text=part["text"], logprobs=part.get("logprobs", [])
-            )
-        text += self._part_event("content_part.done", part=part)
-        return text + self._event("output_item.done", output_index=0, item=message)
-
-    def _call_events(self, index: int, item: JSONObject) -> str:
-        key = "input" if item["type"] == "custom_tool_call" else "arguments"
-        kind, place = f"{item['type']}_{key}", {"item_id": item["id"], "output_index": index}
-        return (
-            self._event(
-                "output_item.added",
-                output_index=index,
-                item=item | {key: "", "status": "in_progress"},
-            )
-            + self._event(f"{kind}.delta", **place, delta=item[key])
-            + self._event(f"{kind}.done", **place, name=item["name"], **{key: item[key]})
-            + self._event("output_item.done", output_index=index, item=item)
-        )
-
-
-def _text_part(text: str, logprobs: list[JSONObject]) -> JSONObject:
-    return {"type": "output_text", "text": text, "annotations": []} | (
-        {"logprobs": logprobs} if logprobs else {}
-    )
+                return named_event("error", fields | item.openai_json() | number)
 
 
 def _usage_json(usage: Usage) -> JSONObject:
@@ -254,5 +174,5 @@ def _usage_json(usage: Usage) -> JSONObject:
             "cached_tokens": usage.cached_input_tokens,
             "cache_write_tokens": 0,
         },
-        "output_tokens_details": {"reasoning_tokens": 0},
+        "output_tokens_details": {"reasoning_tokens": usage.thought_tokens},
     }
