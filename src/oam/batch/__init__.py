@@ -1,0 +1,1 @@
+"""One prompt over many rows: a table, JSON lines or a folder of files."""
