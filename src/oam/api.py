@@ -1,6 +1,7 @@
 """All that `from oam import …` offers."""
 
 from oam.agent.agent import Agent
+from oam.batch.library import BatchResult, run_batch
 from oam.core.calls import ToolCall, ToolOutput, ToolRecord
 from oam.core.errors import OamError
 from oam.core.events import (
@@ -28,6 +29,7 @@ from oam.tools.tool import Tool
 
 __all__ = [
     "Agent",
+    "BatchResult",
     "Completed",
     "Event",
     "GuardIntervened",
@@ -52,4 +54,5 @@ __all__ = [
     "function_tool",
     "load_tools",
     "open_model",
+    "run_batch",
 ]

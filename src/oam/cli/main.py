@@ -8,6 +8,7 @@ import click
 
 from oam import __version__
 from oam.cli.about.commands import agent_readme, completions
+from oam.cli.batch.command import batch
 from oam.cli.checks import schema, tools
 from oam.cli.console.terminal import note
 from oam.cli.exit_codes import EXIT_CODES, HELP
@@ -29,7 +30,7 @@ class _Group(Interruptible, click.Group):
 @click.group(
     cls=_Group,
     commands=[
-        *(respond, chat, serve, stdio, demo, evaluate, available, schema, tools),
+        *(respond, chat, batch, serve, stdio, demo, evaluate, available, schema, tools),
         *(models, cache, build_library, agent_readme, completions),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
