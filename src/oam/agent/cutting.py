@@ -13,18 +13,24 @@ _MARKER = "\n[tool output truncated: {} of {} tokens shown]\n"
 _MOST_CHARS_PER_TOKEN = 16
 
 
+async def fits_uncut(model: Model, step: Step, outputs: list[Output], reserved: int) -> bool:
+    """`outputs` follow the step's entries."""
+    size = model.info.context_size
+    count = await model.count_tokens(replace(step, entries=[*step.entries, *outputs]))
+    return count <= size - min(reserved, size // 4)
+
+
 async def cut_to_fit(
     model: Model, step: Step, outputs: list[Output], cuttable: Collection[str], reserved: int
 ) -> list[Output]:
     """`outputs` follow the step's entries. Those of the `cuttable` tools share the room evenly."""
     size = model.info.context_size
-    limit = size - min(reserved, size // 4)
 
     def is_over(output: Output, chars: int) -> bool:
         return output.name in cuttable and len(output.text) > chars
 
     async def fit(results: list[Output]) -> bool:
-        return await model.count_tokens(replace(step, entries=[*step.entries, *results])) <= limit
+        return await fits_uncut(model, step, results, reserved)
 
     async def fit_at(chars: int) -> bool:
         return await fit([_cut(o, chars, size, 10**9) if is_over(o, chars) else o for o in outputs])

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from oam.agent.answer import AnswerStream, Rejected
-from oam.agent.cutting import cut_to_fit
+from oam.agent.cutting import cut_to_fit, fits_uncut
 from oam.agent.guards.asides import Asides
 from oam.agent.guards.judging import Judgement, judge
 from oam.agent.guards.proposal import Proposal
 from oam.agent.guards.questions import Questions
-from oam.agent.policy import steer
+from oam.agent.policy import next_step
 from oam.agent.rounds import complete, run_round
 from oam.agent.shortlist import shortlisted
 from oam.agent.trimming import ContextPolicy, trimmed
@@ -69,9 +69,7 @@ class TurnLoop:
         self._on_progress = on_progress
         self._model = model
         self._instructions = instructions
-        self._tools = [
-            t for t in tools if turn.options.tool_choice != "none" and not t.is_withdrawn
-        ]
+        self._tools = [tool for tool in tools if not tool.is_withdrawn]
         self._history = history
         self._left_out = 0
         self._turn = turn
@@ -200,45 +198,37 @@ class TurnLoop:
     def _spend(self, usage: Usage) -> None:
         self._turn.usage += usage
 
+    def _next_step(self, *, declined: bool = False) -> Step:
+        step = next_step(
+            self._turn,
+            self._instructions,
+            self._tools,
+            self._history,
+            self._schema,
+            declined=declined,
+        )
+        return replace(step, rejection=self._rejection)
+
     async def _plan(
         self, index: int, objections: tuple[Objection, ...], *, declined: bool
     ) -> tuple[Step, StepRecord]:
         turn, options = self._turn, self._turn.options
-        mode, enabled = steer(turn, self._tools, declined=declined)
-        entries = [*self._history, *turn.entries]
-        calls_left = options.max_tool_calls - turn.calls_used
-        step = Step(
-            instructions=self._instructions,
-            entries=entries,
-            tools=self._tools,
-            enabled=enabled,
-            mode=mode,
-            may_decline=mode == "required" and options.tool_choice == "explicit",
-            max_calls=calls_left if options.parallel_tool_calls else 1,
-            schema=self._schema,
-            rejection=self._rejection,
-            objections=objections,
-            sampling=options.sampling,
-            max_tokens=options.max_tokens,
-            thought_budget=options.thought_budget,
-            top_logprobs=options.top_logprobs,
-        )
+        step = replace(self._next_step(declined=declined), objections=objections)
         reserved = options.reserved_response_tokens
         if options.context_strategy is None:  # a strategy's reserve is the user's own figure
             reserved += options.thought_budget or 0
-        unhideable = replace(step, entries=current_turn(entries)) if options.trim_history else step
-        step = replace(step, by_name=(await shortlisted(self._model, unhideable, reserved)).by_name)
+        step = await shortlisted(self._model, step, reserved, may_hide_history=options.trim_history)
         if options.trim_history:
             policy = ContextPolicy(options.context_strategy, options.context_max_messages, reserved)
             # The later steps start from this history, and so from the same summary.
             self._history, left_out = await trimmed(self._model, step, policy, self._on_progress)
             self._left_out += left_out
-            step = replace(step, entries=[*self._history, *current_turn(entries)])
+            step = replace(step, entries=[*self._history, *current_turn(step.entries)])
         record = StepRecord(
             index=index,
             completed_tool_rounds=turn.rounds_used,
-            tool_calling_mode=mode,
-            enabled_tools=tuple(tool.name for tool in enabled),
+            tool_calling_mode=step.mode,
+            enabled_tools=tuple(tool.name for tool in step.enabled),
             trimmed_entries=self._left_out,
             tools_shown_by_name=tuple(sorted(step.by_name)),
         )
@@ -248,13 +238,14 @@ class TurnLoop:
         turn, options = self._turn, self._turn.options
         assert turn.round
         outputs = [Output(c.id, c.name, turn.round.outputs[c.id].text) for c in turn.round.calls]
-        if cuttable := {tool.name for tool in self._tools if tool.output_may_be_cut}:
-            entries = [*(() if options.trim_history else self._history), *turn.entries]
-            step = Step(instructions=self._instructions, entries=entries, tools=self._tools)
+        step = self._next_step()
+        if cuttable := {tool.name for tool in step.tools if tool.output_may_be_cut}:
             reserved = options.reserved_response_tokens if options.context_strategy else 0
             reserved = max(reserved, _ROOM_AFTER_RESULTS)
-            step = await shortlisted(self._model, step, reserved)
-            outputs = await cut_to_fit(self._model, step, outputs, cuttable, reserved)
+            if not await fits_uncut(self._model, step, outputs, reserved):
+                step = replace(step, entries=turn.entries) if options.trim_history else step
+                step = await shortlisted(self._model, step, reserved)
+                outputs = await cut_to_fit(self._model, step, outputs, cuttable, reserved)
         turn.entries += outputs
         turn.round = None
 

@@ -1,10 +1,14 @@
 """How the next step is steered. Plain decisions that need no model."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from oam.core.errors import OamError
 from oam.core.events import ToolCallingMode
+from oam.core.transcript import Entry
 from oam.core.turn import CHOICES, Turn
+from oam.families.step import Step
+from oam.schema.schema import Schema
 from oam.tools.tool import Tool
 
 
@@ -28,7 +32,36 @@ def lenient_choice(choice: str, tools: Sequence[Tool]) -> str:
     return "none" if choice == "required" and not tools else checked_choice(choice, tools)
 
 
-def steer(
+def next_step(
+    turn: Turn,
+    instructions: str,
+    tools: Sequence[Tool],
+    history: Sequence[Entry],
+    schema: Schema[Any] | None,
+    *,
+    declined: bool = False,
+) -> Step:
+    """Before anything is hidden to fit the window."""
+    options = turn.options
+    tools = () if options.tool_choice == "none" else tools
+    mode, enabled = _steer(turn, tools, declined=declined)
+    return Step(
+        instructions=instructions,
+        entries=[*history, *turn.entries],
+        tools=tools,
+        enabled=enabled,
+        mode=mode,
+        may_decline=mode == "required" and options.tool_choice == "explicit",
+        max_calls=options.max_tool_calls - turn.calls_used if options.parallel_tool_calls else 1,
+        schema=schema,
+        sampling=options.sampling,
+        max_tokens=options.max_tokens,
+        thought_budget=options.thought_budget,
+        top_logprobs=options.top_logprobs,
+    )
+
+
+def _steer(
     turn: Turn, tools: Sequence[Tool], *, declined: bool
 ) -> tuple[ToolCallingMode, Sequence[Tool]]:
     """The mode, and the tools that may be called. Forcing ends with the first valid call."""

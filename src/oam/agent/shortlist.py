@@ -6,7 +6,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from oam.agent.trimming import most_that_fits
-from oam.core.transcript import request_text, rounds_so_far
+from oam.core.transcript import current_turn, request_text, rounds_so_far
 from oam.core.words import stems
 from oam.families.step import Step
 from oam.models.model import Model
@@ -15,7 +15,9 @@ from oam.tools.tool import Tool
 _LEAST_ROOM = 128
 
 
-async def shortlisted(model: Model, step: Step, reserved: int) -> Step:
+async def shortlisted(
+    model: Model, step: Step, reserved: int, *, may_hide_history: bool = False
+) -> Step:
     """`step` as it is, unless its tools take over half the window and it does not fit.
 
     The tools that the request speaks of most stay in full, and all stay callable.
@@ -23,6 +25,9 @@ async def shortlisted(model: Model, step: Step, reserved: int) -> Step:
     size = model.info.context_size
     if len(step.tools) < 2 or await model.fits(step, size - min(_LEAST_ROOM, size // 8)):
         return step
+    if may_hide_history:  # that goes first, so only the current turn counts
+        turn = replace(step, entries=current_turn(step.entries))
+        return replace(step, by_name=(await shortlisted(model, turn, reserved)).by_name)
     untooled = await model.count_tokens(replace(step, tools=()))
     if await model.count_tokens(step) - untooled <= size // 2:
         return step

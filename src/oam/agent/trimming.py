@@ -51,6 +51,9 @@ async def trimmed(
         groups = _strides(history, budget // _STRIDES_IN_A_WINDOW)
     else:
         budget = window - policy.reserved_tokens
+        is_capped = policy.strategy == "sliding-window" and policy.max_messages
+        if not is_capped and await model.count_tokens(step) <= budget:
+            return Trimmed(list(history), 0)
         groups = _message_groups(history)
 
     def showing(kept: Sequence[Group]) -> Step:

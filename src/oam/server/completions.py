@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from oam.agent.loop import TurnLoop
+from oam.agent.policy import next_step
 from oam.agent.shortlist import shortlisted
 from oam.agent.trimming import trimmed
 from oam.core.errors import CutOff, OamError
@@ -65,12 +66,11 @@ class Completions:
             if not (model.info.estimates_tokens or await model.fits(step, size - 1)):
                 raise await overflow_error(model, step)
             return Prepared(chat, 0, len(step.by_name))
-        turn = replace(step, entries=current_turn(step.entries))
-        step = replace(step, by_name=(await shortlisted(model, turn, reserved)).by_name)
+        step = await shortlisted(model, step, reserved, may_hide_history=True)
         may_run_model = chat.context.strategy == "summarize"
         async with self.gate.slot(on_progress) if may_run_model else nullcontext():
             history, left_out = await trimmed(model, step, chat.context, on_progress)
-        chat = replace(chat, entries=[*history, *turn.entries])
+        chat = replace(chat, entries=[*history, *current_turn(step.entries)])
         return Prepared(chat, left_out, len(step.by_name))
 
     async def run(self, chat: Chat, emit: Emit, on_progress: Callable[[], None]) -> Reply:
@@ -224,11 +224,6 @@ class Completions:
 
 
 def _first_step(chat: Chat) -> Step:
-    tools = () if chat.options.tool_choice == "none" else chat.tools
-    return Step(
-        instructions=chat.instructions,
-        entries=chat.entries,
-        tools=tools,
-        schema=chat.schema,
-        thought_budget=chat.options.thought_budget,
-    )
+    """The very one that the loop begins with, so that its prompt is written only once."""
+    turn = Turn(entries=[], options=chat.options)
+    return next_step(turn, chat.instructions, chat.tools, chat.entries, chat.schema)

@@ -21,6 +21,7 @@ from oam.families.prompt import PromptWriter
 from oam.families.step import Step
 from oam.families.thinking import Thinking
 from oam.models.local.input import Input, InputEncoder, LayOut
+from oam.models.local.measured import MeasuredPrompts
 from oam.models.local.output import OutputReader
 from oam.models.local.profile import Profile
 from oam.models.local.requests import RequestWriter
@@ -60,10 +61,14 @@ class LocalModel:
         self.profile = profile
         self.info = replace(self.info, guards=profile.guards)
         self._encoder = InputEncoder(writer, vocabulary, window, self._lay_out)
+        self._measured = MeasuredPrompts()
         self._requests = RequestWriter(self.format, vocabulary, profile.biases, window)
 
     async def count_tokens(self, step: Step) -> int:
-        return (await self._input(step)).size
+        measured = self._measured  # of the profile that the prompt is written under
+        prompt = await self._input(step)
+        measured.keep(step, prompt)
+        return prompt.size
 
     async def fits(self, step: Step, limit_tokens: int) -> bool:
         return await self.count_tokens(step) <= limit_tokens
@@ -136,7 +141,7 @@ class LocalModel:
     async def _input(self, step: Step) -> Input:
         if self._is_closed:
             raise OamError("model_unavailable", "the model has been closed")
-        return await asyncio.to_thread(self._encoder.encode, step)
+        return self._measured.take(step) or await asyncio.to_thread(self._encoder.encode, step)
 
     async def _first_request(self, step: Step) -> Request:
         prompt = await self._input(step)
