@@ -152,6 +152,7 @@ def test_a_python_type_is_a_schema_and_options_reach_each_row():
     [
         (ROWS, "{txet}", "did you mean {text}?"),
         (ROWS, "{body}", "It has {id}, {text}"),
+        ("id,kind,body\n1,text,hi\n", "{text}", "It has {id}, {kind}, {body}"),
         (ROWS, "Classify", "names no column"),
         ("text,text\na,b\n", "{text}", "several columns are named 'text'"),
         (ROWS + "4,four, and more\n", "{text}", "line 5 has 3 cells, and the header 2"),
@@ -168,6 +169,11 @@ def test_bad_input_is_refused_before_the_model_is_opened(batch, out, content, pr
         batch(content, prompt, name="rows", output=out, model=out.with_name("absent.gguf"))
     assert words in caught.value.message
     assert [path.name for path in out.parent.iterdir()] == ["rows"]
+
+
+def test_an_empty_name_is_not_the_current_folder():
+    with pytest.raises(OamError, match="name is empty"):
+        run_batch("", "{text}", model=ScriptedModel(ECHO))
 
 
 def test_a_folder_has_a_row_for_each_file(tmp_path):

@@ -28,6 +28,8 @@ _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 def open_source(
     given: Input, template: Template, encoding: str | None, own_files: Collection[Path]
 ) -> Iterator[Source]:
+    if isinstance(given, str) and not given:  # `Path` would take it for the current folder
+        raise OamError("usage", "the input's name is empty")
     if isinstance(given, str | os.PathLike) and (given == STDIN or not Path(given).is_dir()):
         path = os.fspath(given)
         with _opened(path) as file, _decoding(file, source_name(path), encoding) as text:
@@ -41,6 +43,8 @@ def open_source(
 
 
 def _opened(path: str) -> io.BufferedReader:
+    if path == STDIN and sys.stdin is None:
+        raise OamError("invalid_input", "standard input is closed")
     try:
         if path == STDIN:
             return open(sys.stdin.fileno(), "rb", closefd=False)

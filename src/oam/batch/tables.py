@@ -58,18 +58,22 @@ def read_table(
 
 
 def _find_header(lines: list[str], delimiters: str, template: Template, name: str) -> _Header:
-    """The first row that has the prompt's columns. Failing that, the widest, for the error."""
-    candidates: list[_Header] = []
-    for delimiter in delimiters:
-        with suppress(csv.Error):
-            for index, cells in enumerate(csv.reader(lines, delimiter=delimiter)):
-                candidates.append(_Header(cells, delimiter, index))
-    if not any(cell.strip() for header in candidates for cell in header.headings):
+    """The first row that may be a header and has the prompt's columns; or else the first row."""
+    candidates = [c for delimiter in delimiters for c in _possible_headers(lines, delimiter)]
+    if not candidates:
         raise OamError("invalid_input", f"{name}: no header was found in it")
-    if template.names and (fitting := [c for c in candidates if template.is_served_by(c.headings)]):
-        return min(fitting, key=lambda header: (header.rows_above, -len(header.headings)))
-    first = min(header.rows_above for header in candidates if "".join(header.headings).strip())
-    return max((c for c in candidates if c.rows_above == first), key=lambda c: len(c.headings))
+    fitting = [header for header in candidates if template.is_served_by(header.headings)]
+    return min(fitting or candidates, key=lambda header: (header.rows_above, -len(header.headings)))
+
+
+def _possible_headers(lines: list[str], delimiter: str) -> Iterator[_Header]:
+    """A header fills more cells than any title above it. A row of data does not."""
+    most_filled = 0
+    with suppress(csv.Error):
+        for index, cells in enumerate(csv.reader(lines, delimiter=delimiter)):
+            if (filled := sum(bool(cell.strip()) for cell in cells)) > most_filled:
+                most_filled = filled
+                yield _Header(cells, delimiter, index)
 
 
 def _records(

@@ -1,5 +1,6 @@
 """`oam batch`: from flags to an exit code."""
 
+import os
 from pathlib import Path
 
 from oam.agent.options import changed
@@ -14,6 +15,9 @@ from oam.core.errors import OamError
 from oam.core.files import STDIN
 from oam.core.notices import redirected
 from oam.schema.schema import load_schema
+
+_PREFIX_CACHE_MB = "256"
+"""No row comes back, yet each would be kept until the rows filled an eighth of the memory."""
 
 
 class BatchFlags(SessionFlags, frozen=True, kw_only=True):
@@ -64,6 +68,7 @@ def run(flags: BatchFlags) -> int:
     screen.printer.warn(order.schema.warnings if order.schema else ())
     with redirected(screen.printer.notice), prepared(order) as job, session.connected():
         check_tools(session.conversation.tools)
+        os.environ.setdefault("OAM_MEMORY_CACHE_MB", _PREFIX_CACHE_MB)
         pattern = session.open()
         pattern.options = changed(pattern.options, flags.options())
         shared = session.contents(session.attachments, pattern.model)
