@@ -11,7 +11,7 @@ _SESSION_FLAGS = (
     *("instructions", "file", "image", "verbose", "model", "context_size", "permissive"),
     *("tools", "tool_json", "mcp", "mcp_token", "mcp_timeout", "allow_tool", "hide_tool"),
     *("tool_choice", "max_tool_rounds", "max_tool_calls", "guards"),
-    *("temperature", "top_p", "seed", "greedy", "max_tokens"),
+    *("temperature", "top_p", "seed", "greedy", "max_tokens", "think", "think_budget"),
 )
 """Those of `respond` that hold for a row. The rest are about a conversation."""
 
