@@ -1,6 +1,6 @@
 """Scores a model on a file of cases as `oam eval` does, and then without each part of its profile.
 
-Four cases run at once, and a step that two runs share runs once, so no time here means anything.
+Eight cases run at once, and a step that two runs share runs once, so no time here means anything.
 """
 
 import asyncio
@@ -23,7 +23,7 @@ from oam.models.local.loader import load
 from oam.models.model import check_can_think
 from oam.store.locate import obtain
 
-AT_ONCE = 4
+AT_ONCE = 8
 
 
 def guard_sets(own):

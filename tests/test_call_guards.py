@@ -193,9 +193,9 @@ def test_an_option_that_nobody_asked_for_is_handed_back(prompt, options, replies
 
 def test_each_guard_objects_once_to_a_step():
     guess = calls("cancel_order", order_id="12345")
-    script = guess, READS, guess, CHANGES, QUESTION, guess, DONE
+    script = guess, CHANGES, QUESTION, guess, READS, guess, DONE
     ran, done, _ = turn("Is it there?", ORDERS, ["unknown-ids", "unasked"], *script)
-    assert (len(ran), [guard for guard, _ in done]) == (1, ["unknown-ids", "unasked"])
+    assert (len(ran), [guard for guard, _ in done]) == (1, ["unasked", "unknown-ids"])
 
 
 @pytest.mark.parametrize(("logprob", "odds"), [(-0.5, 0.4), (-3.1, 3)])

@@ -198,6 +198,11 @@ def test_a_call_of_a_tool_that_is_not_there_becomes_words_and_no_other_tool(wish
     assert outcome.usage.output_tokens > outcome_of("I cannot.").usage.output_tokens
 
 
+def test_a_tool_that_is_not_there_is_not_swapped_after_a_sentence_either():
+    wishes = "Sure. " + TAGGED.replace("gate", "timer"), "Sure. Or not.", "Sure. " + TAGGED
+    assert outcome_of(*wishes).text == "Sure. Or not."
+
+
 def test_under_explicit_a_tool_that_is_not_there_declines():
     outcome = outcome_of(TAGGED.replace("gate", "timer"), "I cannot.", tool_choice="explicit")
     assert [step.tool_calling_mode for step in outcome.steps] == ["required", "disallowed"]

@@ -55,8 +55,6 @@ class Branches:
             return [self._calls(tools, self._own, step), answer]
         usual = self._calls(tools, self._own[:1], step)
         unusual = self._calls(tools, self._format.syntaxes[1:], step)
-        names = [tool.name for tool in tools]
-        unknown_tool = grammar.unknown_tool_grammar(names, self._format.syntaxes, self._vocabulary)
         taken = [*self._format.thought_opens, *self.call_starts(step)]
         # Where a call and a result open alike, the model would go on to make up the result.
         openings = [self._format.syntax.marker, self._format.family.result]
@@ -69,18 +67,19 @@ class Branches:
             not_calling=BARE_JSON,
             last_token=self.call_token,
         )
-        calls = [usual, unusual, Branch(UNKNOWN_TOOL, unknown_tool, ends_when_chosen=True)]
+        calls = [usual, unusual, self._unknown_tool(self._format.syntaxes, step)]
         if step.may_decline:  # starting to talk says that no tool is needed
             return [*calls, Branch(DECLINED, prose, is_json=False, ends_when_chosen=True)]
         return [*calls, Branch(PROSE, prose, is_json=False)]
 
-    def in_place_of_an_unknown_tool(self, step: Step) -> Branch:
-        """Words that begin like no call."""
+    def in_place_of_an_unknown_tool(self, step: Step, *, has_spoken: bool) -> Branch:
+        """Words that begin like no call, also after white space."""
         starts = {syntax.opens[0] for syntax in self._format.syntaxes}
+        taken = [*sorted(starts), *self._format.thought_opens]
         prose = grammar.prose_grammar(
-            opens=self._answer_opens,
-            not_starting=self._spaced([*sorted(starts), *self._format.thought_opens]),
-            not_holding=self.call_starts(step),
+            opens="" if has_spoken else self._answer_opens,
+            not_starting=[space + text for space in ("", " ", "\n", "\n\n") for text in taken],
+            not_holding=[*self.call_starts(step), BARE_JSON[0].opens],
         )
         return Branch(PROSE, prose, is_json=False)
 
@@ -97,8 +96,9 @@ class Branches:
         name_end = syntax.arguments.write({})[:1]
         return [syntax.opens + tool.name + name_end for tool in step.tools] + bare
 
-    def once_a_call_has_begun(self, step: Step) -> Branch:
-        return self._calls([*map(_decodable, step.enabled)], self._own[:1], step)
+    def once_a_call_has_begun(self, step: Step) -> list[Branch]:
+        calls = self._calls([*map(_decodable, step.enabled)], self._own[:1], step)
+        return [calls, self._unknown_tool(self._own[:1], step)]
 
     def in_place_of_a_call(self, step: Step, begun: str) -> Branch:
         """Barred from its marker alone, a model that wants to call writes something like it."""
@@ -115,6 +115,11 @@ class Branches:
         if self._vocabulary.adds_space:
             return [*starts, *(" " + start for start in starts)]
         return list(starts)
+
+    def _unknown_tool(self, syntaxes: Sequence[CallSyntax], step: Step) -> Branch:
+        names = [tool.name for tool in step.enabled]
+        start = grammar.unknown_tool_grammar(names, syntaxes, self._vocabulary)
+        return Branch(UNKNOWN_TOOL, start, ends_when_chosen=True)
 
     def _calls(self, tools: Sequence[Tool], syntaxes: Sequence[CallSyntax], step: Step) -> Branch:
         return Branch(

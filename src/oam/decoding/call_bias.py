@@ -17,8 +17,11 @@ Situation = Literal["first", "afterResults"]
 FLOOR = -30.0
 """Log-probabilities below this are mostly the quantization's noise."""
 _CUES = 5
-_ADVICE_NATS: dict[Advice, float] = {"call": 5, "answer": -5, "either": 0}
-"""A small model tends to talk about a guard's advice. One that is sure still turns it down."""
+_ADVICE_NATS: dict[Advice, float] = {"call": 5, "answer": -10, "either": 0}
+"""A small model tends to talk about a guard's advice. One that is sure still turns it down.
+
+Words can be taken back, so the push to them is the stronger.
+"""
 _EXPLICIT_NATS = 3
 """Under `explicit`, a lookup too many is better than an invented answer."""
 _SHARPNESS = 2

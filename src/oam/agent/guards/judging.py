@@ -18,9 +18,9 @@ from oam.core.guard_names import GuardName
 from oam.families.step import Objection
 
 _GUARDS: dict[GuardName, Guard] = {
+    "unasked": unasked,
     "unknown-ids": unknown_ids,
     "conditions": conditions,
-    "unasked": unasked,
     "unfinished": unfinished,
     "unstated-options": unstated_options,
     "repeats": repeats,

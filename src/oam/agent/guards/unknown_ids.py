@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from oam.agent.guards.proposal import Proposal, Verdict
@@ -75,7 +76,8 @@ async def _doubt(
         finding = f"The {parameter} for {tool.name} is not known yet."
         return _Doubt(parameter, finding, is_surely_wrong=is_id or is_placeholder)
     # People call things by their names. A lookup that fails costs nothing, so it may be tried.
-    may_be_a_name = is_id and not _has_digit(value) and not _stands_in(_program_texts(step), value)
+    is_from_a_program = _stands_in(chain([spaced(node)], _program_texts(step)), value)
+    may_be_a_name = is_id and not _has_digit(value) and not is_from_a_program
     if may_be_a_name and await proposal.questions.changes_something(tool):
         finding = f"{spaced(value)} may be a name, and not the {parameter}."
         return _Doubt(parameter, finding, is_surely_wrong=False)
@@ -110,17 +112,17 @@ def _all_texts(step: Step) -> Iterator[str]:
     """All that the model has read."""
     yield from (entry.text for entry in step.entries if isinstance(entry, Prompt | Answer))
     yield from _program_texts(step)
+    yield signatures(step.tools)
 
 
 def _program_texts(step: Step) -> Iterator[str]:
-    """Those in which an id is surely one: calls that ran, results, instructions and tools."""
+    """Those in which an id is surely one: calls that ran, results and instructions."""
     for entry in reversed(step.entries):
         if isinstance(entry, Calls):
             yield spaced([call.arguments for call in entry.calls])
         elif isinstance(entry, Output):
             yield entry.text
     yield step.instructions
-    yield signatures(step.tools)
 
 
 async def _suppliers(parameter: str, call: ToolCall, proposal: Proposal) -> list[Tool]:

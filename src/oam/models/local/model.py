@@ -102,7 +102,7 @@ class LocalModel:
             if finish is None:
                 request = await asyncio.to_thread(self._requests.after_prose, step, request, output)
             elif finish.branch == UNKNOWN_TOOL and not step.may_decline:
-                request = self._requests.after_an_unknown_tool(step, request)
+                request = self._requests.after_an_unknown_tool(step, request, output)
             else:
                 break
             output.go_on()

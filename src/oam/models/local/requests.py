@@ -93,12 +93,12 @@ class RequestWriter:
         if step.mode == "disallowed":
             words = self._branches.in_place_of_a_call(step, output.call_start)
             return replace(request, branches=[words])
-        return replace(request, branches=[self._branches.once_a_call_has_begun(step)])
+        return replace(request, branches=self._branches.once_a_call_has_begun(step))
 
-    def after_an_unknown_tool(self, step: Step, first: Request) -> Request:
+    def after_an_unknown_tool(self, step: Step, last: Request, output: OutputReader) -> Request:
         """No tool that it has can do what the model wanted, so it answers in words."""
-        words = self._branches.in_place_of_an_unknown_tool(step)
-        return replace(first, branches=[words], first_token_bias=None)
+        words = self._branches.in_place_of_an_unknown_tool(step, has_spoken=bool(output.written))
+        return replace(last, branches=[words], first_token_bias=None)
 
     def _samplings(self, step: Step) -> tuple[Sampling, Sampling]:
         """For JSON, and for prose."""
