@@ -105,5 +105,5 @@ def test_the_instructions_are_read_once_and_a_choice_takes_few_passes(
     assert sum(any(span.rows for span in spans) for spans in passes) <= 2 * len(rows)
     if probabilities:
         assert all(0 < row["k_probability"] <= 1 for row in result.rows)
-    else:  # even if no pass were shared
-        assert sum(bool(span.rows) for span in spans) <= 2 * len(rows)
+    # Even if no pass were shared.
+    assert sum(bool(span.rows) for span in spans) <= 2 * len(rows)

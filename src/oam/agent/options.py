@@ -29,6 +29,7 @@ class OptionChanges(TypedDict, total=False):
     presence_penalty: float
     frequency_penalty: float
     top_logprobs: int | None
+    scores_forced_tokens: bool
     stop: Sequence[str]
     trim_history: bool
     context_strategy: Strategy | None

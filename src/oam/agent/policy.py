@@ -58,6 +58,7 @@ def next_step(
         max_tokens=options.max_tokens,
         thought_budget=options.thought_budget,
         top_logprobs=options.top_logprobs,
+        scores_forced_tokens=options.scores_forced_tokens,
     )
 
 

@@ -45,7 +45,9 @@ class Answerer:
     ) -> None:
         self._conversation = pattern.conversation
         self._options = replace(
-            pattern.options, top_logprobs=SCORED_ALTERNATIVES if is_scored else None
+            pattern.options,
+            top_logprobs=SCORED_ALTERNATIVES if is_scored else None,
+            scores_forced_tokens=False,
         )
         self._model = model
         self._prompts = prompts

@@ -40,6 +40,8 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=T
     frequency_penalty: Penalty = 0
     top_logprobs: Annotated[int, Meta(ge=0, le=20)] | None = None
     """Score each token of the answer, and this many alternatives to it."""
+    scores_forced_tokens: bool = True
+    """If not, those that a grammar forces take no pass, and count as certain."""
     stop: tuple[Annotated[str, Meta(min_length=1)], ...] = ()
     """Prose ends before the first of these."""
     trim_history: bool = True

@@ -34,6 +34,7 @@ class Request(Struct, frozen=True):
     prose_sampling: Sampling = GREEDY
     first_token_bias: LogitBias | None = None
     top_logprobs: int | None = None
+    scores_forced_tokens: bool = True
     tiles: Mapping[int, Tile] = {}
     """The images' parts, by where each starts in the prompt."""
 

@@ -31,7 +31,8 @@ class Sequence:
         self._request = request
         self._vocabulary = vocabulary
         # A token that is jumped over has no logits to score it by.
-        self._jumps = techniques.jump_forward and request.top_logprobs is None
+        scores_all = request.top_logprobs is not None and request.scores_forced_tokens
+        self._jumps = techniques.jump_forward and not scores_all
         self._drafts = techniques.drafts
         self._reuses = techniques.prefix_cache
         self._scores: list[TokenScore] = []
@@ -130,6 +131,8 @@ class Sequence:
     def _jump_forward(self) -> None:
         if self._jumps:
             for token in self._constraint.forced()[: self.room]:
+                if self._request.top_logprobs is not None:
+                    self._scores.append(TokenScore(self._vocabulary.pieces[token], 0))
                 self._append(token)
 
     def _choose(self, logits: Logits) -> int:

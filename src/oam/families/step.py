@@ -50,6 +50,7 @@ class Step(Struct, frozen=True, kw_only=True):
     thought_budget: int | None = None
     """In tokens. With None, a model thinks only if the instructions hold its own switch."""
     top_logprobs: int | None = None
+    scores_forced_tokens: bool = True
 
     def shown(self, tools: Sequence[Tool]) -> list[Tool]:
         """As the prompt presents them."""

@@ -50,6 +50,7 @@ class RequestWriter:
             prose_sampling=prose_sampling,
             first_token_bias=first_token_bias(step, biases, self.call_openers),
             top_logprobs=step.top_logprobs,
+            scores_forced_tokens=step.scores_forced_tokens,
             tiles=prompt.tiles,
         )
 
