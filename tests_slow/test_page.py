@@ -13,6 +13,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from support import server
 from support.command import calls, tool
+from support.fake_engine import model_that_writes, tagged
 from support.server import Recorder, serving
 
 from oam import load_tools
@@ -433,3 +434,13 @@ def test_the_log_shows_replies_as_text_and_the_servers_tools(visit, oam):
     replies = ["long " * 98 + "long", '→ get_weather {"city":"Oslo"}', "Responded", "All done"]
     assert page.locator(".reply").all_text_contents() == replies
     expect(page.locator(".events").last).to_contain_text('ran stamp {}: "<b>x</b>"')
+
+
+def test_a_call_that_comes_in_parts_is_shown_once_and_whole(visit):
+    city = " ".join(map(str, range(200)))
+    with model_that_writes(tagged(("get_weather", {"city": city}))) as model:
+        page = visit(model)
+        press(page, "Add example tool")
+        say(page, "Hi")
+        expect(page.locator(".call")).to_have_count(1)
+        expect(page.locator(".call")).to_contain_text(city)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from oam.agent.answer import AnswerStream, Rejected
 from oam.agent.cutting import cut_to_fit, fits_uncut
+from oam.agent.early_call import EarlyCall
 from oam.agent.guards.asides import Asides
 from oam.agent.guards.judging import Judgement, judge
 from oam.agent.guards.proposal import Proposal
@@ -32,6 +34,7 @@ from oam.core.events import (
     Thought,
     Usage,
 )
+from oam.core.guard_names import GuardName
 from oam.core.transcript import Answer, Calls, Entry, Output, current_turn
 from oam.core.turn import Round, Turn
 from oam.families.step import Objection, Step
@@ -54,6 +57,7 @@ class TurnLoop:
     """Runs `turn` until it completes or pauses, changing it as it goes.
 
     `on_progress` hears of every sign of life from the model, also those that make no event.
+    `on_open_call` is shown an external call while it is written; see `EarlyCall`.
     """
 
     def __init__(
@@ -65,7 +69,9 @@ class TurnLoop:
         turn: Turn,
         schema: Schema[Any] | None,
         on_progress: Callable[[], None] = lambda: None,
+        on_open_call: Callable[[ToolCall], None] | None = None,
     ) -> None:
+        self._on_open_call = on_open_call
         self._on_progress = on_progress
         self._model = model
         self._instructions = instructions
@@ -163,6 +169,7 @@ class TurnLoop:
     ) -> AsyncGenerator[Thought | Text | Partial | _Judged, None]:
         """Words are judged as they begin, before any is sent; calls, once they are whole."""
         answer, end, judgement = self._answer, StepEnd(), None
+        early = EarlyCall(step, self._guards, partial(self._judge, step))
         answer.begin_step()
         try:
             async with aclosing(self._model.step(step)) as items:
@@ -173,16 +180,30 @@ class TurnLoop:
                         judgement = await self._judge(step, ())
                         if judgement.objection:
                             break
-                    event = answer.flush() if isinstance(item, StepEnd) else answer.add(item)
+                    if isinstance(item, Delta) and not item.open_call:
+                        event = answer.add(item)
+                    else:  # the words are over
+                        event = answer.flush()
                     if event:
                         yield event
+                    if isinstance(item, Delta) and item.open_call:
+                        await self._show(early, item.open_call)
                     if answer.stopped_at:
                         break
         finally:  # an attempt that is discarded has used its tokens too
             self._spend(end.usage)
         if calls := tuple(call for call in end.calls if call.name != RESPOND_DIRECTLY):
-            judgement = await self._judge(step, calls)
+            judgement = await early.judged(calls)
         yield _Judged(end, judgement or Judgement(()))
+
+    async def _show(self, early: EarlyCall, call: ToolCall) -> None:
+        if self._on_open_call and (shown := await early.shown(call)):
+            self._on_open_call(shown)
+
+    @property
+    def _guards(self) -> Sequence[GuardName]:
+        chosen = self._turn.options.guards
+        return self._model.info.guards if chosen is None else chosen
 
     async def _judge(self, step: Step, calls: tuple[ToolCall, ...]) -> Judgement:
         options = self._turn.options
@@ -192,8 +213,7 @@ class TurnLoop:
             allows_several=options.parallel_tool_calls,
             questions=Questions(Asides(self._model, self._spend)),
         )
-        names = self._model.info.guards if options.guards is None else options.guards
-        return await judge(proposal, names)
+        return await judge(proposal, self._guards)
 
     def _spend(self, usage: Usage) -> None:
         self._turn.usage += usage
@@ -207,7 +227,7 @@ class TurnLoop:
             self._schema,
             declined=declined,
         )
-        return replace(step, rejection=self._rejection)
+        return replace(step, rejection=self._rejection, reports_open_call=bool(self._on_open_call))
 
     async def _plan(
         self, index: int, objections: tuple[Objection, ...], *, declined: bool

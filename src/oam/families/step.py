@@ -51,6 +51,8 @@ class Step(Struct, frozen=True, kw_only=True):
     """In tokens. With None, a model thinks only if the instructions hold its own switch."""
     top_logprobs: int | None = None
     scores_forced_tokens: bool = True
+    reports_open_call: bool = False
+    """A back end that can, tells of a long call while it is written."""
 
     def shown(self, tools: Sequence[Tool]) -> list[Tool]:
         """As the prompt presents them."""

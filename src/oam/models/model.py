@@ -64,6 +64,8 @@ class Delta(Struct, frozen=True):
     """The step's, so far."""
     scores: tuple[TokenScore, ...] = ()
     thought: str = ""
+    open_call: ToolCall | None = None
+    """The round's first call so far. Its last argument is a long text that has not ended."""
 
 
 class StepEnd(Struct, frozen=True):

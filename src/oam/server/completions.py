@@ -11,6 +11,7 @@ from oam.agent.loop import TurnLoop
 from oam.agent.policy import next_step
 from oam.agent.shortlist import shortlisted
 from oam.agent.trimming import trimmed
+from oam.core.calls import ToolCall
 from oam.core.errors import CutOff, OamError
 from oam.core.events import Completed, ModelStep, Partial, Paused, Text, Thought, TokenScore
 from oam.core.transcript import current_turn
@@ -21,7 +22,7 @@ from oam.models.model import Model, overflow_error
 from oam.server.catalogue import unsupported_parameters
 from oam.server.codecs.fields import fault
 from oam.server.errors import ApiError, bad_field
-from oam.server.exchange import Chat, Choice, More, Output, Reply, Thinking
+from oam.server.exchange import Chat, Choice, More, OpenCall, Output, Reply, Thinking
 from oam.server.gate import Gate
 from oam.server.hidden_rounds import HiddenRounds
 from oam.server.settings import Settings
@@ -29,6 +30,7 @@ from oam.server.settings import Settings
 MAX_CLIENT_CALLS = 64
 """In one reply, on a server without tools of its own."""
 _CHOICES_AT_ONCE = 4
+_NOT_ACCEPTED = "a tool call was not accepted once it was whole"
 
 Emit = Callable[[Output], None]
 
@@ -145,12 +147,25 @@ class Completions:
         if options.seed is not None:
             options = replace(options, seed=options.seed + index)
         turn = Turn(entries=[], options=options)
-        loop = TurnLoop(
-            self._model, chat.instructions, chat.tools, chat.entries, turn, schema, on_progress
-        )
         is_verbatim = not schema or self._model.info.controls_decoding
         # JSON that may yet be refused and written again is sent only once it has passed.
         is_live = chat.stream and is_verbatim and not (schema and schema.warnings)
+        sent: OpenCall | None = None
+
+        def send(call: ToolCall) -> None:
+            nonlocal sent
+            emit(sent := OpenCall(index, call))
+
+        loop = TurnLoop(
+            self._model,
+            chat.instructions,
+            chat.tools,
+            chat.entries,
+            turn,
+            schema,
+            on_progress,
+            send if is_live else None,
+        )
         pieces: list[str] = []
         thoughts: list[str] = []
         scores: list[TokenScore] = []
@@ -167,6 +182,8 @@ class Completions:
                         thoughts.append(event.delta)
                         if chat.stream:
                             emit(Thinking(index, event.delta))
+                    elif isinstance(event, ModelStep) and sent:
+                        raise _broken_call(_NOT_ACCEPTED)
                     elif isinstance(event, ModelStep) and pieces and not event.step.index:
                         if is_live:
                             code = "invalid_json_output" if schema else "generation_failed"
@@ -178,6 +195,8 @@ class Completions:
             if not (isinstance(error, CutOff) or error.code == "refusal"):
                 raise
             outcome = error
+        if sent and not (isinstance(outcome, Paused) and sent.is_start_of(outcome.calls[0])):
+            raise _broken_call(outcome.message if isinstance(outcome, OamError) else _NOT_ACCEPTED)
 
         text = (
             outcome.text if isinstance(outcome, Completed) and not is_verbatim else "".join(pieces)
@@ -221,6 +240,11 @@ class Completions:
             case Completed(stopped_at=stop) if stop:
                 return replace(choice, ending="stop", stopped_at=stop)
         return choice
+
+
+def _broken_call(cause: str) -> ApiError:
+    """An error, not a finish reason: some clients patch up a call's JSON, and run it regardless."""
+    return ApiError(500, "generation_failed", f"{cause}. What was sent of the call must not be run")
 
 
 def _first_step(chat: Chat) -> Step:

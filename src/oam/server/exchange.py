@@ -7,7 +7,7 @@ from msgspec import Struct
 from oam.agent.trimming import ContextPolicy
 from oam.core.calls import ToolCall, ToolRecord
 from oam.core.events import Intervention, TokenScore, Usage
-from oam.core.json import JSONObject, Place
+from oam.core.json import JSONObject, Place, dumps
 from oam.core.transcript import Entry
 from oam.core.turn import Options
 from oam.schema.schema import Schema
@@ -47,6 +47,22 @@ class More(Struct, frozen=True):
     scores: tuple[TokenScore, ...] = ()
 
 
+class OpenCall(Struct, frozen=True):
+    """A choice's first call so far, in a stream. The `Choice` has it whole, or an error comes."""
+
+    index: int
+    call: ToolCall
+    """Its last argument is a text that goes on."""
+
+    @property
+    def arguments(self) -> str:
+        """As JSON that no parser takes for whole."""
+        return dumps(self.call.arguments).removesuffix('"}')
+
+    def is_start_of(self, call: ToolCall) -> bool:
+        return call.id == self.call.id and dumps(call.arguments).startswith(self.arguments)
+
+
 class Choice(Struct, frozen=True, kw_only=True):
     """One finished answer. In a stream, its thought and text have come, unless it refuses."""
 
@@ -79,7 +95,7 @@ class Reply(Struct, frozen=True):
         return [intervention for choice in self.choices for intervention in choice.interventions]
 
 
-Output = Thinking | More | Choice
+Output = Thinking | More | OpenCall | Choice
 """What a running completion sends to its stream."""
 
 

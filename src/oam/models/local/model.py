@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from oam.core.calls import ToolCall, new_call_id
 from oam.core.errors import OamError
 from oam.core.events import Usage
+from oam.core.json import JSONObject
 from oam.core.notices import tell_once
 from oam.decoding.branches import CALLS, DECLINED, PROSE, UNKNOWN_TOOL
 from oam.engine.engine import Engine
@@ -16,6 +17,7 @@ from oam.engine.request import Finish, Request
 from oam.engine.runner import Logits
 from oam.engine.vocabulary import Vocabulary
 from oam.families.format import Format
+from oam.families.open_call import OpenCallReader
 from oam.families.parsing import parse_calls
 from oam.families.prompt import PromptWriter
 from oam.families.step import Step
@@ -89,12 +91,16 @@ class LocalModel:
                     yield delta
             request, spent = self._requests.after_a_thought(step, request, thought), thought.usage
         output = self._requests.reader(step, spent)
+        open_call = OpenCallReader(self.format.syntaxes, _shapes(step))
         while True:
             finish = None
             async with aclosing(self._engine.generate(request)) as items:
                 async for item in items:
                     if isinstance(item, Finish):
                         finish = item
+                    elif item.branch == CALLS and step.reports_open_call:
+                        so_far = open_call.add(self._bytes(item.tokens))
+                        yield replace(output.add(item), open_call=so_far)
                     else:
                         yield output.add(item)
                     if output.call_start:
@@ -173,6 +179,12 @@ class LocalModel:
             return StepEnd([ToolCall(new_call_id(), RESPOND_DIRECTLY, {})], output.usage)
         if finish.branch != CALLS:
             return StepEnd((), output.usage)
-        text = b"".join(self._vocabulary.pieces[token] for token in finish.tokens).decode()
-        shapes = {tool.name: tool.parameters.shape for tool in step.enabled}
-        return StepEnd(parse_calls(text, self.format.syntaxes, shapes), output.usage)
+        text = self._bytes(finish.tokens).decode()
+        return StepEnd(parse_calls(text, self.format.syntaxes, _shapes(step)), output.usage)
+
+    def _bytes(self, tokens: Sequence[int]) -> bytes:
+        return b"".join(self._vocabulary.pieces[token] for token in tokens)
+
+
+def _shapes(step: Step) -> dict[str, JSONObject]:
+    return {tool.name: tool.parameters.shape for tool in step.enabled}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from oam import __version__
 from oam.core.calls import ToolCall
 from oam.core.events import TokenScore, Usage
-from oam.core.json import JSON, JSONObject, Place
+from oam.core.json import JSON, JSONObject, Place, dumps
 from oam.core.turn import Penalty
 from oam.server.codecs.fields import (
     BODY,
@@ -25,9 +25,9 @@ from oam.server.codecs.fields import (
 )
 from oam.server.codecs.history import History
 from oam.server.codecs.toolbox import Toolbox, choice_options, model_name
-from oam.server.codecs.writing import data, logprobs_json, new_id
+from oam.server.codecs.writing import SentArguments, data, logprobs_json, new_id
 from oam.server.errors import ApiError
-from oam.server.exchange import Choice, More, Output, Reply, Thinking
+from oam.server.exchange import Choice, More, OpenCall, Output, Reply, Thinking
 from oam.tools.slips import check_definition
 
 _FINISH_REASONS = {
@@ -134,6 +134,7 @@ class ChatCodec:
         self._sends_usage = parse(
             request.stream_options, _StreamOptions, BODY.at("stream_options")
         ).include_usage
+        self._sent = SentArguments()
         self._head = {
             "id": new_id("chatcmpl-"),
             "object": "chat.completion.chunk" if request.stream else "chat.completion",
@@ -193,13 +194,14 @@ class ChatCodec:
                 return self._chunk(
                     item.index, {"content": item.text}, logprobs=self._logprobs(item.scores)
                 )
+            case OpenCall():
+                return self._chunk(item.index, self._call_delta(0, item.call, item.arguments))
             case Choice():
                 deltas: list[JSONObject] = (
                     [{"refusal": item.text}] if item.ending == "refusal" else []
                 )
                 deltas += [
-                    {"tool_calls": [{"index": i} | self._call_json(c)]}
-                    for i, c in enumerate(item.calls)
+                    self._call_delta(i, c, dumps(c.arguments)) for i, c in enumerate(item.calls)
                 ]
                 last = self._chunk(
                     item.index, {}, finish_reason=_FINISH_REASONS.get(item.ending, "stop")
@@ -221,6 +223,12 @@ class ChatCodec:
         if self.chat.options.top_logprobs is None:
             return None
         return {"content": logprobs_json(scores), "refusal": None}
+
+    def _call_delta(self, index: int, call: ToolCall, arguments: str) -> JSONObject:
+        """Only a call's first delta has its id and name."""
+        part: JSONObject = {"function": {}} if call.id in self._sent else self._call_json(call)
+        part["function"]["arguments"] = self._sent.rest(call.id, arguments)
+        return {"tool_calls": [{"index": index} | part]}
 
     def _call_json(self, call: ToolCall) -> JSONObject:
         return replace(call, name=self._toolbox.client_name(call.name)[0]).openai_json()

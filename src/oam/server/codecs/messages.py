@@ -24,9 +24,9 @@ from oam.server.codecs.fields import (
 )
 from oam.server.codecs.history import History
 from oam.server.codecs.toolbox import Toolbox, model_name
-from oam.server.codecs.writing import named_event, new_id
+from oam.server.codecs.writing import SentArguments, named_event, new_id
 from oam.server.errors import ApiError
-from oam.server.exchange import Choice, More, Output, Reply, Thinking
+from oam.server.exchange import Choice, More, OpenCall, Output, Reply, Thinking
 from oam.tools.slips import check_definition
 
 _STOP_REASONS = {
@@ -136,6 +136,7 @@ class MessagesCodec:
             "role": "assistant",
             "model": request.model,
         }
+        self._sent = SentArguments()
         self._blocks = 0
         self._open_kind: str | None = None
 
@@ -189,12 +190,12 @@ class MessagesCodec:
                 return text
             case More():
                 return self._say(item.text)
+            case OpenCall():
+                return self._use(item.call, item.arguments)
             case Choice():
                 text = self._say(item.text) if item.ending == "refusal" else ""
                 for call in item.calls:
-                    text += self._open(self._use_block(call) | {"input": {}})
-                    text += self._delta("input_json_delta", partial_json=dumps(call.arguments))
-                    text += self._close()
+                    text += self._use(call, dumps(call.arguments)) + self._close()
                 return text + self._close()
             case Reply():
                 ending = {"delta": _stop_json(item.choices[0]), "usage": _usage_json(item.usage)}
@@ -204,6 +205,11 @@ class MessagesCodec:
 
     def _say(self, text: str) -> str:
         return self._open(_text_block("")) + self._delta("text_delta", text=text)
+
+    def _use(self, call: ToolCall, arguments: str) -> str:
+        start = self._open(self._use_block(call) | {"input": {}})
+        rest = self._sent.rest(call.id, arguments)
+        return start + self._delta("input_json_delta", partial_json=rest)
 
     def _open(self, block: JSONObject) -> str:
         """Begins a block, unless one of its kind is open."""

@@ -24,7 +24,7 @@ from oam.server.codecs.responses_output import CUT_OFF, OutputItems
 from oam.server.codecs.toolbox import Toolbox, choice_options
 from oam.server.codecs.writing import named_event, new_id
 from oam.server.errors import ApiError
-from oam.server.exchange import Choice, More, Output, Reply, Thinking
+from oam.server.exchange import Choice, More, OpenCall, Output, Reply, Thinking
 
 
 class _Request(Common, kw_only=True):
@@ -153,6 +153,8 @@ class ResponsesCodec:
                 return self._output.think(item)
             case More():
                 return self._output.say(item)
+            case OpenCall():
+                return self._output.write_call(item.call, item.arguments)
             case Choice():
                 return self._output.end(item)
             case Reply():

@@ -6,7 +6,7 @@ from collections.abc import Set
 from oam.core.calls import ToolCall
 from oam.core.json import JSON, JSONObject, dumps
 from oam.server.codecs.toolbox import Toolbox
-from oam.server.codecs.writing import logprobs_json, named_event, new_id
+from oam.server.codecs.writing import SentArguments, logprobs_json, named_event, new_id
 from oam.server.exchange import Choice, More, Thinking
 
 CUT_OFF = ("max_tokens", "window")
@@ -20,6 +20,7 @@ class OutputItems:
         self.sequence_numbers = itertools.count()
         self._toolbox = toolbox
         self._custom = custom
+        self._sent = SentArguments()
         self._part: JSONObject | None = None
         """Of the last item, while that is open."""
         self._pieces: list[str] = []
@@ -47,6 +48,20 @@ class OutputItems:
             self._part.setdefault("logprobs", []).extend(scores)
         return events
 
+    def write_call(self, call: ToolCall, arguments: str) -> str:
+        """`arguments` are its JSON so far."""
+        kind, key, text = self._form(call, arguments)
+        events = self._close()
+        if call.id not in self._sent:
+            name, namespace = self._toolbox.client_name(call.name)
+            item = {"type": kind, "id": f"fc_{call.id.removeprefix('call_')}", "call_id": call.id}
+            item |= {"status": "in_progress", "name": name, key: ""}
+            self.items.append(item | ({"namespace": namespace} if namespace else {}))
+            events += self._item_event("added")
+        return events + self._inner_event(
+            f"{kind}_{key}.delta", delta=self._sent.rest(call.id, text)
+        )
+
     def end(self, choice: Choice) -> str:
         events = ""
         if choice.ending == "refusal":
@@ -54,7 +69,7 @@ class OutputItems:
         elif not (choice.text or choice.calls):
             events += self._open("output_text")
         events += self._close("incomplete" if choice.ending in CUT_OFF else "completed")
-        return events + "".join(map(self._call, choice.calls))
+        return events + "".join(map(self._whole_call, choice.calls))
 
     def _write(self, kind: str, text: str, **fields: JSON) -> str:
         events = self._open(kind)
@@ -89,18 +104,19 @@ class OutputItems:
         events = self._part_event(f"{kind}.done", **done)
         return events + self._part_event("content_part.done", part=part) + self._item_event("done")
 
-    def _call(self, call: ToolCall) -> str:
-        name, namespace = self._toolbox.client_name(call.name)
-        kind, key, text = "function_call", "arguments", dumps(call.arguments)
-        if call.name in self._custom:
-            kind, key, text = "custom_tool_call", "input", call.arguments["input"]
-        item = {"type": kind, "id": f"fc_{call.id.removeprefix('call_')}", "status": "in_progress"}
-        item |= {"call_id": call.id, "name": name, key: ""}
-        self.items.append(item | ({"namespace": namespace} if namespace else {}))
-        events = self._item_event("added") + self._inner_event(f"{kind}_{key}.delta", delta=text)
-        self.items[-1] |= {"status": "completed", key: text}
-        events += self._inner_event(f"{kind}_{key}.done", name=name, **{key: text})
+    def _whole_call(self, call: ToolCall) -> str:
+        events = self.write_call(call, dumps(call.arguments))
+        kind, key, text = self._form(call, dumps(call.arguments))
+        item = self.items[-1]
+        item |= {"status": "completed", key: text}
+        events += self._inner_event(f"{kind}_{key}.done", name=item["name"], **{key: text})
         return events + self._item_event("done")
+
+    def _form(self, call: ToolCall, arguments: str) -> tuple[str, str, str]:
+        """The type of a call's item, the key of its text, and that text."""
+        if call.name in self._custom:
+            return "custom_tool_call", "input", call.arguments["input"]
+        return "function_call", "arguments", arguments
 
     def _item_event(self, kind: str) -> str:
         index = len(self.items) - 1

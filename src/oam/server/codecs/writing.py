@@ -9,6 +9,21 @@ from oam.core.json import JSON, JSONObject, dumps
 _LOWEST_LOGPROB = -9999.0
 
 
+class SentArguments:
+    """How much of each call's text a stream has carried, by the call's id."""
+
+    def __init__(self) -> None:
+        self._chars: dict[str, int] = {}
+
+    def __contains__(self, call_id: str) -> bool:
+        return call_id in self._chars
+
+    def rest(self, call_id: str, text: str) -> str:
+        """`text` is all of it so far. What is returned counts as sent."""
+        sent, self._chars[call_id] = self._chars.get(call_id, 0), len(text)
+        return text[sent:]
+
+
 def new_id(prefix: str) -> str:
     return prefix + os.urandom(12).hex()
 

@@ -59,6 +59,7 @@ async function streamStep(step, body, signal, onText) {
   const start = performance.now();
   const seconds = () => ((performance.now() - start) / 1000).toFixed(2);
   const response = await request("v1/chat/completions", body, signal);
+  const calls = []; // a long one comes in parts, and is no call until the stream has ended well
   for await (const line of streamLines(response)) {
     const isGuardsNote = line.startsWith(": ") && line !== ": keep-alive";
     if (isGuardsNote) step.notes.push(line.slice(2));
@@ -71,8 +72,9 @@ async function streamStep(step, body, signal, onText) {
       step.text += words;
       onText();
     }
-    for (const call of delta?.tool_calls ?? []) {
-      step.calls.push({ id: call.id, function: call.function, result: "", isAnswered: false });
+    for (const part of delta?.tool_calls ?? []) {
+      if (calls[part.index]) calls[part.index].function.arguments += part.function.arguments;
+      else calls[part.index] = { id: part.id, function: part.function, result: "", isAnswered: false };
     }
     if (ending === "length") step.notes.push("cut off at the token limit");
     if (usage) {
@@ -80,6 +82,7 @@ async function streamStep(step, body, signal, onText) {
       step.notes.push(`${seconds()} s in all`, read, `${usage.completion_tokens} out`);
     }
   }
+  step.calls = calls;
   if (!step.text && !step.calls.length) step.notes.push("the answer is empty");
   step.notes.push(warningOf(response));
   step.isComplete = true;
