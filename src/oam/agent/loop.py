@@ -167,7 +167,7 @@ class TurnLoop:
     async def _judged_step(
         self, step: Step
     ) -> AsyncGenerator[Thought | Text | Partial | _Judged, None]:
-        """Words are judged as they begin, before any is sent; calls, once they are whole."""
+        """Words are judged as they begin, before any is sent; calls, when whole or shown."""
         answer, end, judgement = self._answer, StepEnd(), None
         early = EarlyCall(step, self._guards, partial(self._judge, step))
         answer.begin_step()

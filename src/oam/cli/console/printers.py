@@ -55,6 +55,7 @@ class Printer:
 
     def make_room(self) -> None:
         """stderr is about to be written to, and may share a screen with the answer."""
+        self._end_thought()
         if is_terminal(sys.stdout):
             self.end_line()
 
@@ -187,7 +188,8 @@ class TextPrinter(Printer):
             if self.streams:
                 self._show(event.text)
         elif self._verbose or (self._shows_calls and not isinstance(event, ModelStep)):
-            self.make_room()
+            if not (isinstance(event, Thought) and self._is_mid_thought):
+                self.make_room()
             self._trace(event)
 
     def fail(self, error: OamError) -> None:

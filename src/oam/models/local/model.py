@@ -83,7 +83,7 @@ class LocalModel:
                 " calls are asked for in oam's own wording. `oam eval --tune` measures how well."
             )
         request = await self._first_request(step)
-        spent = Usage(len(request.prompt))
+        prompt, spent = request.prompt, Usage(len(request.prompt))
         if (thinking := self.format.thinking) and self.format.thought_budget(step):
             thought = ThoughtReader(thinking, self._vocabulary, len(request.prompt))
             async with aclosing(self._think(step, request, thinking, thought)) as deltas:
@@ -114,6 +114,8 @@ class LocalModel:
             output.go_on()
         if step.is_aside:
             self._asides[step.instructions] = step, request.prompt
+        elif spent.thought_tokens:  # no later prompt holds the thought, so it is not persisted
+            self._last = step, prompt
         else:
             self._last = step, [*request.prompt, *finish.tokens]
         if finish.branch == PROSE:
