@@ -20,6 +20,8 @@ from oam.core.events import (
     Usage,
 )
 from oam.models.choice import open_model
+from oam.models.encoders.functions import embed, rerank
+from oam.models.encoders.results import Ranked
 from oam.models.model import Model
 from oam.models.scripted import ScriptedModel
 from oam.tools.definitions import load_tools
@@ -40,6 +42,7 @@ __all__ = [
     "OamError",
     "Partial",
     "Paused",
+    "Ranked",
     "ScriptedModel",
     "StepRecord",
     "Text",
@@ -51,8 +54,10 @@ __all__ = [
     "ToolOutput",
     "ToolRecord",
     "Usage",
+    "embed",
     "function_tool",
     "load_tools",
     "open_model",
+    "rerank",
     "run_batch",
 ]

@@ -1,6 +1,5 @@
-"""Converts Llama-architecture safetensors to a quantized GGUF, one tensor at a time."""
+"""Converts safetensors to a quantized GGUF. Llama's layout is here, and BERT's in `bert.py`."""
 
-import math
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -10,7 +9,7 @@ from typing import Any
 
 import gguf
 import numpy as np
-from gguf.utility import LocalTensor, SafetensorsLocal
+from gguf.utility import LocalTensor
 from huggingface_hub import metadata_load
 from numpy.typing import NDArray
 
@@ -18,14 +17,14 @@ from oam.core.errors import OamError
 from oam.core.files import read_json
 from oam.core.json import JSONObject
 from oam.engine.llama.library import QUANTIZATIONS, quantize
-from oam.store.progress import ProgressBar
+from oam.store import bert
+from oam.store.safetensors import TYPES, Tensor, stored_tensors, unsupported, write_file
 from oam.store.space import check_space
 from oam.store.tokenizer import TokenizerSource
 
 _ARCHITECTURES = {"llama": "llama", "mistral": "llama", "smollm3": "smollm3"}
 """llama.cpp's name for each `model_type`. All of them have Llama's tensors."""
 _SMOLLM3_LAYERS_PER_NOPE = 4
-_TYPES = {name: gguf.GGMLQuantizationType[name] for name in ("F32", "F16", "BF16")}
 _SMALL_PARAMETERS = 10**9
 _EXTRA_BITS = 1
 """For each weight: its share of the scales, and of the tensors that are kept more exact."""
@@ -37,11 +36,17 @@ def check_convertible(config: JSONObject, quantization: str | None, name: str) -
         known = ", ".join(QUANTIZATIONS)
         raise OamError("usage", f"{name}: cannot quantize to {quantization}; use one of {known}")
     kind = config.get("model_type") if isinstance(config, dict) else None
-    if not isinstance(kind, str) or kind not in _ARCHITECTURES:
+    if kind in bert.MODEL_TYPES:
+        try:
+            bert.check_config(config)
+        except ValueError as error:
+            raise OamError("model_unavailable", f"{name}: cannot be converted: {error}") from None
+    elif not isinstance(kind, str) or kind not in _ARCHITECTURES:
         raise OamError(
             "model_unavailable",
             f"{name}: config.json: $.model_type is {kind!r}, and only Llama-architecture weights"
-            f" ({', '.join(_ARCHITECTURES)}) can be converted; use a GGUF of this model",
+            f" ({', '.join(_ARCHITECTURES)}) and encoders ({', '.join(bert.MODEL_TYPES)}) can be"
+            " converted; use a GGUF of this model",
         )
 
 
@@ -75,6 +80,8 @@ def convert(folder: Path, work: Path, quantization: str | None, name: str) -> Pa
 
 
 def _usual_quantization(config: JSONObject, parameters: int) -> str:
+    if config["model_type"] in bert.MODEL_TYPES:
+        return "F16"  # with eight bits, a vector's cosine to the original can fall below 0.999
     if parameters < _SMALL_PARAMETERS:
         return "Q8_0"  # four bits cost it much of its sense, and it is fast enough with eight
     if config["model_type"] == "smollm3":
@@ -99,9 +106,8 @@ def _interruptibly(work: Callable[[], None]) -> None:
 
 def _write(folder: Path, config: JSONObject, target: Path, name: str) -> int:
     """Returns the number of parameters."""
-    tokenizer = TokenizerSource(folder, config)
-    splitter = tokenizer.find_splitter(target)
-    writer = gguf.GGUFWriter(target, _ARCHITECTURES[config["model_type"]])
+    is_encoder = config["model_type"] in bert.MODEL_TYPES
+    writer = gguf.GGUFWriter(target, "bert" if is_encoder else _ARCHITECTURES[config["model_type"]])
     try:
         writer.add_name(name.rpartition("/")[2])
         card = metadata_load(folder / "README.md") if (folder / "README.md").exists() else None
@@ -109,23 +115,15 @@ def _write(folder: Path, config: JSONObject, target: Path, name: str) -> int:
             writer.add_languages(
                 [languages] if isinstance(languages, str) else [*map(str, languages)]
             )
+        if is_encoder:
+            return bert.write_encoder(folder, config, writer)
+        tokenizer = TokenizerSource(folder, config)
+        splitter = tokenizer.find_splitter(target)
         _write_architecture(writer, config)
         tokenizer.write(writer, splitter)
-
-        tensors = [*_tensors(folder, config)]
-        for tensor_name, shape, kind, _ in tensors:
-            size = math.prod(shape) * gguf.GGML_QUANT_SIZES[kind][1]
-            writer.add_tensor_info(tensor_name, shape, np.dtype(np.float32), size, kind)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_ti_data_to_file()
-        with ProgressBar(total=len(tensors), desc="Converting", unit="tensor") as bar:
-            for *_, read in tensors:
-                writer.write_tensor_data(read())
-                bar.update()
+        return write_file(writer, [*_tensors(folder, config)])
     finally:
         writer.close()
-    return sum(math.prod(shape) for _, shape, _, _ in tensors)
 
 
 def _rope(config: JSONObject) -> JSONObject:
@@ -175,34 +173,23 @@ def _check_unrotated_layers(config: JSONObject) -> None:
         raise ValueError("its no_rope_layers are not every fourth layer")
 
 
-_Tensor = tuple[str, tuple[int, ...], gguf.GGMLQuantizationType, Callable[[], NDArray[Any]]]
-
-
-def _tensors(folder: Path, config: JSONObject) -> Iterator[_Tensor]:
-    index = folder / "model.safetensors.index.json"
-    files = {*read_json(index)["weight_map"].values()} if index.exists() else {"model.safetensors"}
+def _tensors(folder: Path, config: JSONObject) -> Iterator[Tensor]:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"attn_q": config["num_attention_heads"], "attn_k": _key_heads(config)}
-    for file in sorted(files):
-        path = folder / Path(file).name
-        if not path.exists():
-            raise ValueError(f"{path.name} is missing")
-        for source_name, tensor in SafetensorsLocal(path).tensors.items():
-            if source_name.endswith("rotary_emb.inv_freq"):
-                continue
-            name = names.get_name(source_name, try_suffixes=(".weight", ".bias"))
-            if name is None or tensor.dtype not in _TYPES:
-                raise ValueError(f"the tensor {source_name} ({tensor.dtype}) is not supported")
-            if tensor.data_range.offset + tensor.data_range.size > path.stat().st_size:
-                raise ValueError(f"{path.name} is cut short")
-            yield _converted(name, tensor, heads.get(name.split(".")[-2]))
+    for source_name, tensor in stored_tensors(folder):
+        if source_name.endswith("rotary_emb.inv_freq"):
+            continue
+        name = names.get_name(source_name, try_suffixes=(".weight", ".bias"))
+        if name is None or tensor.dtype not in TYPES:
+            raise unsupported(source_name, tensor)
+        yield _converted(name, tensor, heads.get(name.split(".")[-2]))
     if (rope := _rope(config))["rope_type"] == "llama3":
         factors = _llama3_factors(rope, _head_size(config))
-        yield "rope_freqs.weight", factors.shape, _TYPES["F32"], lambda: factors
+        yield Tensor("rope_freqs.weight", factors.shape, TYPES["F32"], lambda: factors)
 
 
-def _converted(name: str, tensor: LocalTensor, rotary_heads: int | None) -> _Tensor:
-    kind = _TYPES[tensor.dtype]
+def _converted(name: str, tensor: LocalTensor, rotary_heads: int | None) -> Tensor:
+    kind = TYPES[tensor.dtype]
     is_vector = len(tensor.shape) == 1
 
     def read() -> NDArray[Any]:
@@ -213,7 +200,7 @@ def _converted(name: str, tensor: LocalTensor, rotary_heads: int | None) -> _Ten
             rows = np.ascontiguousarray(halves.swapaxes(1, 2))
         return gguf.dequantize(rows.reshape(-1), kind) if is_vector else rows
 
-    return name, tensor.shape, _TYPES["F32"] if is_vector else kind, read
+    return Tensor(name, tensor.shape, TYPES["F32"] if is_vector else kind, read)
 
 
 def _llama3_factors(rope: JSONObject, head_size: int) -> NDArray[np.float32]:

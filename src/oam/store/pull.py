@@ -7,7 +7,7 @@ from pathlib import Path
 from oam.core.errors import OamError
 from oam.core.files import read_json
 from oam.core.sizes import readable_size
-from oam.store import shelf
+from oam.store import bert, shelf
 from oam.store.convert import check_convertible, conversion_bytes, convert
 from oam.store.gguf_names import choose_gguf, choose_projector
 from oam.store.hub import Refused, Repository
@@ -18,6 +18,7 @@ from oam.store.space import REMEDY, check_space, has_run_out
 _SMALL_FILES = (
     *("README.md", "chat_template.jinja", "model.safetensors.index.json"),
     *("tokenizer.json", "tokenizer_config.json"),
+    *bert.SETTINGS_FILES,
 )
 
 

@@ -40,6 +40,10 @@ EARLIER_DEFAULTS = (
     HubModel("HuggingFaceTB/SmolLM2-1.7B-Instruct"),
 )
 """`system` stays one of these where it is on disk, and none of `DEFAULTS` is."""
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MULTILINGUAL_RERANKER = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 
 
 def parse_reference(name: str) -> Reference:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import gguf
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Tokenizer
 
 from oam.core.errors import OamError
 from oam.core.files import read_json, read_text
@@ -19,6 +19,13 @@ _PROBE = (
     "Grüße aus Köln, ça va? Привет, мир! 東京の天気は晴れ。 مرحبا 🙂🚀 camelCaseName   x2y  7 "
     "a/b//c...!!\n \n end.\n/path $5 #tag <b>bold</b>   "
 )
+
+
+def compiled_tokenizer(path: Path) -> CompiledTokenizer:
+    try:
+        return Tokenizer.from_file(str(path)).compile()
+    except Exception as error:  # the library raises nothing narrower
+        raise ValueError(f"{path.name}: {error}") from None
 
 
 class TokenizerSource:
@@ -39,10 +46,7 @@ class TokenizerSource:
         self._merges = [m.split(" ") if isinstance(m, str) else m for m in model["merges"]]
         self._added = {token["id"]: token for token in self._document.get("added_tokens", ())}
         self._ids = model["vocab"] | {token["content"]: i for i, token in self._added.items()}
-        try:
-            self._original = Tokenizer.from_file(str(self._path)).compile()
-        except Exception as error:  # the library raises nothing narrower
-            raise ValueError(f"tokenizer.json: {error}") from None
+        self._original = compiled_tokenizer(self._path)
 
     def find_splitter(self, scratch: Path) -> str:
         expected = list(self._original.encode(_PROBE, add_special_tokens=False).ids)

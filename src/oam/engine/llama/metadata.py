@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import xxhash
 
@@ -26,7 +26,10 @@ _NUMBER_TYPES: dict[int, Any] = {
     11: ctypes.c_int64,
     12: ctypes.c_double,
 }
+_RANK_POOLING = 4  # enum llama_pooling_type, in which 0 is none
 _ORIGINAL_CONTEXT = "rope.scaling.original_context_length"
+
+Kind = Literal["a language model", "an embedding model", "a reranker"]
 
 
 class _InitParams(ctypes.Structure):
@@ -51,6 +54,19 @@ class Header(NamedTuple):
     """Each key that holds a number, or an array of them, the tokenizer's aside."""
     tensor_bytes: Mapping[str, int]
     """Over all parts of a split file."""
+
+    @property
+    def kind(self) -> Kind:
+        pooling = self.setting("pooling_type")
+        if pooling == _RANK_POOLING:
+            return "a reranker"
+        return "an embedding model" if pooling else "a language model"
+
+    @property
+    def is_encoder(self) -> bool:
+        """It reads in both directions, and so cannot write."""
+        is_causal = self.numbers.get(f"{self.architecture}.attention.causal") != (False,)
+        return self.kind != "a language model" and not is_causal
 
     def setting(self, key: str, layer: int = 0) -> int:
         """One of the architecture's counts, which may differ by layer; 0 if it is not given."""

@@ -66,11 +66,13 @@ class Weights:
     def sliding_window(self) -> int:
         return int(llama_cpp.llama_model_n_swa(self.handle))
 
-    def tokenize(self, text: bytes) -> list[int]:
+    def tokenize(self, text: bytes, *, add_special: bool = False) -> list[int]:
         """Leaves control tokens unparsed, but not user-defined ones: see `Vocabulary`."""
         room = 3 * len(text) + 4  # SentencePiece spells a space in three bytes
         tokens = (llama_cpp.llama_token * room)()
-        count = llama_cpp.llama_tokenize(self._vocab, text, len(text), tokens, room, False, False)
+        count = llama_cpp.llama_tokenize(
+            self._vocab, text, len(text), tokens, room, add_special, False
+        )
         assert count >= 0
         return list(tokens[:count])
 

@@ -35,7 +35,7 @@ SLOTS = 8
 
 def describe(name: str, path: Path, context_size: int | None) -> ModelInfo:
     """Reads the file's metadata, not its weights."""
-    header = read_header(path)
+    header = _writing_header(name, path)
     weights = Weights(path, vocabulary_only=True)
     try:
         return _inspected(name, weights, header, _window(header, context_size)).info
@@ -50,7 +50,7 @@ def load(
     *,
     techniques: Techniques | None = None,
 ) -> LocalModel:
-    header, projector_path = read_header(path), projector_beside(path)
+    header, projector_path = _writing_header(name, path), projector_beside(path)
     window = _window(header, context_size)
     overrides, gpu_layers = header.steady_rope(window), _gpu_layers(header, window, projector_path)
     with ExitStack() as undone_on_failure:
@@ -82,6 +82,14 @@ def load(
     model = LocalModel(info, engine, vocabulary, format_, profile, unload, lay_out)
     atexit.register(model.close)  # a GPU back end aborts at exit if its buffers are still held
     return model
+
+
+def _writing_header(name: str, path: Path) -> Header:
+    header = read_header(path)
+    if header.is_encoder:
+        problem = f"it is {header.kind} and writes no text; see `oam embed`, embed() and rerank()"
+        raise OamError("model_unavailable", f"{name}: {problem}")
+    return header
 
 
 def _window(header: Header, context_size: int | None) -> int:

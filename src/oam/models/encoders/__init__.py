@@ -1,0 +1,1 @@
+"""Small models that read text and write none: embedders and rerankers."""
