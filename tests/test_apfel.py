@@ -32,7 +32,7 @@ def sent(program, *arguments, **options):
 def test_the_order_is_files_then_the_pipe_then_the_prompt(apfel):
     apfel.write("a.txt", "File\n")
     assert apfel("-f", "a.txt", "Sum", "up", stdin="Pipe", script=ECHO).stdout == (
-        "File\n\nPipe\n\nSum up\n"
+        "=== a.txt ===\nFile\n=== end of files ===\n\nPipe\n\nSum up\n"
     )
     assert apfel(stdin="Alone", script=ECHO).stdout == "Alone\n"
 

@@ -17,17 +17,18 @@ def blind(oam):
         yield lambda *flags, **options: oam("respond", "--model", server.url, *flags, **options)
 
 
-def test_files_come_first_and_a_pdf_gets_a_header(oam):
+def test_files_come_first_under_their_names(oam):
     oam.write("née.txt", "Line 1\r\nLine 2\r\n".encode("utf-16"))
     oam.write("some bills/bill.bin", pdf(["Total: 12 €", "Due Friday"], [], ["Grüße"]))
     files = "-f", "née.txt", "-f", "some bills/bill.bin"
     run = oam("respond", *files, "Sum up:", stdin="Piped\n", script=ECHO)
-    pages = "=== bill.bin (pdf) ===\nTotal: 12 €\nDue Friday\n\nGrüße"
-    assert run.stdout == f"Line 1\nLine 2\n\n{pages}\n\nSum up:\n\nPiped\n"
+    pages = "=== some bills/bill.bin (pdf) ===\nTotal: 12 €\nDue Friday\n\nGrüße"
+    text = "=== née.txt ===\nLine 1\nLine 2"
+    assert run.stdout == f"{text}\n\n{pages}\n=== end of files ===\n\nSum up:\n\nPiped\n"
 
 
 def test_a_piped_pdf_is_told_by_its_content(oam):
-    assert oam("respond", stdin=pdf(["Hello"]), script=ECHO).stdout.endswith("(pdf) ===\nHello\n")
+    assert "(pdf) ===\nHello\n" in oam("respond", stdin=pdf(["Hello"]), script=ECHO).stdout
 
 
 @pytest.mark.parametrize(
@@ -65,7 +66,8 @@ def test_a_blind_model_gets_the_text_by_ocr_and_the_user_is_told(oam, blind):
     run = blind("-f", "scan.pdf", "--image", "sign.png", "When?")
     assert run.stdout == (
         "=== scan.pdf (pdf) ===\nInvoice 4711\n\n"
-        "=== sign.png (image) ===\ntext in image:\nFerry closed\nBack on Monday\n\nWhen?\n"
+        "=== sign.png (image) ===\ntext in image:\nFerry closed\nBack on Monday\n"
+        "=== end of files ===\n\nWhen?\n"
     )
     assert [line.endswith("read by OCR") for line in run.stderr.splitlines()] == [True, True]
 

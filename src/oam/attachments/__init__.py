@@ -1,1 +1,1 @@
-"""Files as part of a prompt: text, PDFs and images."""
+"""Files as part of a prompt: text, PDFs, Word documents, web pages and images."""

@@ -1,7 +1,9 @@
 """A file, told by its content, and what a given model gets of it."""
 
+import json
+import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from typing import Literal
 
 from msgspec import Struct
 
@@ -9,35 +11,49 @@ from oam.attachments import ocr
 from oam.core.errors import OamError
 from oam.core.files import decode_text, read_bytes, source_name
 from oam.core.images import Image, NotAnImage, check_count
-from oam.core.json import well_formed
 from oam.core.words import paragraphs
 from oam.models.estimate import estimated_tokens
 
 _HOPELESS = 1.5
 """So many windows of estimated tokens cannot fit, whatever the tokenizer."""
+_HTML_START = re.compile(
+    r"(?:\s|<\?xml[^>]*>|<!--.*?-->)*+<(?:!doctype\s+html|html[\s>])", re.IGNORECASE | re.DOTALL
+)
+_HEAD_BYTES = 4096
+_HTML_ENDINGS = (".html", ".htm", ".xhtml")
+_ZIP_START, _WORD_PART = b"PK\x03\x04", b"word/document"
+_OLD_OFFICE_START = b"\xd0\xcf\x11\xe0"
+
+Kind = Literal["text", "pdf", "word", "html", "image"]
 
 
 class Attachment(Struct, frozen=True):
     name: str
-    kind: str
+    kind: Kind
     parts: Sequence[str | Callable[[], Image]]
-    illustrated_pages: int = 0
+    unseen: str = ""
+    """What it holds that no model gets."""
+    is_named: bool = True
+    """By the user. If not, a folder or pattern has brought it along."""
 
 
 class Content(Struct, frozen=True):
     name: str
+    kind: Kind
     text: str
     images: tuple[Image, ...] = ()
     notices: tuple[str, ...] = ()
+    page_starts: tuple[int, ...] = ()
+    """Where each of a PDF's pages begins in the text."""
+    label: str = ""
+    """Its name for the model, where that is shorter."""
 
 
-def read_attachment(path: str, *, is_image: bool = False) -> Attachment:
+def read_attachment(path: str, *, is_image: bool = False, keeps_html: bool = False) -> Attachment:
     data, name = read_bytes(path), source_name(path)
     unreadable = None
-    if data.startswith(b"%PDF-") and not is_image:
-        from oam.attachments.pdf import read_pages
-
-        return Attachment(name, "pdf", *read_pages(data, name))
+    if not is_image and (document := _document(data, name, keeps_html)):
+        return document
     if not is_image:
         try:
             return Attachment(name, "text", [decode_text(data, name)])
@@ -52,29 +68,72 @@ def read_attachment(path: str, *, is_image: bool = False) -> Attachment:
     return Attachment(name, "image", [lambda: image])
 
 
+def _document(data: bytes, name: str, keeps_html: bool) -> Attachment | None:
+    """Of the kinds that need a library, which loads only now."""
+    if data.startswith(b"%PDF-"):
+        from oam.attachments.pdf import read_pages
+
+        parts, count = read_pages(data, name)
+        return Attachment(name, "pdf", parts, f"the pictures on {count} page(s)" if count else "")
+    if data.startswith(_ZIP_START) and _WORD_PART in data:
+        from oam.attachments.word import read_word
+
+        text, count = read_word(data, name)
+        return Attachment(name, "word", [text], f"its {count} picture(s)" if count else "")
+    if data.startswith(_OLD_OFFICE_START):
+        problem = "it is in an old Office format, or needs a password; save it as .docx or PDF"
+        raise OamError("invalid_input", f"{name}: {problem}")
+    if not keeps_html and _is_html(data, name):
+        from oam.attachments.html import read_html
+
+        return Attachment(name, "html", [read_html(data)])
+    return None
+
+
+def _is_html(data: bytes, name: str) -> bool:
+    head = data[:_HEAD_BYTES].decode(json.detect_encoding(data), "replace")
+    return name.lower().endswith(_HTML_ENDINGS) or _HTML_START.match(head) is not None
+
+
 def content_of(attachment: Attachment, *, sees_images: bool, window: int | None) -> Content:
     """With a `window`, OCR stops once its text cannot fit."""
     name, kind, parts = attachment.name, attachment.kind, attachment.parts
-    texts = [part for part in parts if isinstance(part, str)]
+    texts = [part if isinstance(part, str) else "" for part in parts]
     if kind == "text":
-        return Content(name, texts[0])
+        return Content(name, kind, texts[0])
     pictures = [part for part in parts if not isinstance(part, str)]
-    header = f"=== {well_formed(Path(name).name)} ({kind}) ===\n"
+    images: tuple[Image, ...] = ()
     notices = []
-    if count := attachment.illustrated_pages:
-        notices.append(f"{name}: the model gets the text, but not the pictures on {count} page(s)")
+    if attachment.unseen:
+        notices.append(f"{name}: the model gets the text, but not {attachment.unseen}")
     if pictures and sees_images and (kind == "image" or not ocr.is_installed()):
         check_count(len(pictures))
-        text = header + paragraphs(*texts) if kind == "pdf" else ""
-        return Content(name, text, tuple(picture() for picture in pictures), tuple(notices))
-    if pictures:
+        images = tuple(picture() for picture in pictures)
+    elif pictures:
         texts = _recognized(attachment, window)
         what = "its text was" if kind == "image" else f"{len(pictures)} scanned page(s) were"
         notices.append(f"{name}: the model is not shown the image; {what} read by OCR")
-    if not (text := paragraphs(*texts)):
+    text = paragraphs(*texts)
+    if not (text or images):
         why = ", and the model cannot see images" * (kind == "image")
         raise OamError("invalid_input", f"{name}: no text was found in it{why}")
-    return Content(name, header + "text in image:\n" * (kind == "image") + text, (), tuple(notices))
+    if text and kind == "image":
+        text = f"text in image:\n{text}"
+    page_starts = _starts(texts) if kind == "pdf" else ()
+    return Content(name, kind, text, images, tuple(notices), page_starts)
+
+
+def images_of(contents: Sequence[Content]) -> tuple[Image, ...]:
+    return tuple(image for content in contents for image in content.images)
+
+
+def _starts(pages: Sequence[str]) -> tuple[int, ...]:
+    """Of each page, once they are joined as paragraphs."""
+    starts, offset = [], 0
+    for page in pages:
+        starts.append(offset)
+        offset += len(page) + len("\n\n") if page else 0
+    return tuple(starts)
 
 
 def _recognized(attachment: Attachment, window: int | None) -> list[str]:

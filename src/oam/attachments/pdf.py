@@ -21,6 +21,7 @@ Scan = Callable[[], Image]
 
 class Pages(NamedTuple):
     parts: list[str | Scan]
+    """One for each page, a blank one too."""
     illustrated: int
     """How many of the text pages also hold a picture."""
 
@@ -40,7 +41,7 @@ def read_pages(data: bytes, name: str) -> Pages:
                     not text or (len(text) < _STAMP_CHARS and covered > _SCAN_SHARE)
                 ):
                     parts.append(functools.partial(_rendered, data, index))
-                elif text:
+                else:
                     parts.append(text)
                     illustrated += covered > 0
     except pypdfium2.PdfiumError as error:

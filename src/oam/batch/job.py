@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from oam.agent.agent import Agent
 from oam.agent.blocking import wait_for
-from oam.attachments.attachment import Content
+from oam.attachments.attachment import Content, images_of
+from oam.attachments.framing import framed
 from oam.batch import output
 from oam.batch.answering import Answerer
 from oam.batch.choices import Fields
@@ -240,7 +241,7 @@ def _settings(pattern: Agent, shared: Sequence[Content], *, is_scored: bool) -> 
     return {
         "instructions": pattern.conversation.instructions.text,
         "tools": [tool.definition for tool in pattern.conversation.tools],
-        "attachments": [[content.text, *(i.url for i in content.images)] for content in shared],
+        "attachments": [framed(shared), *(image.url for image in images_of(shared))],
         "model": well_formed(pattern.model.info.name),
         "options": [replace(pattern.options, max_tokens=None), is_scored],
     }

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from oam.attachments.attachment import Content, content_of, read_attachment
+from oam.attachments.attachment import Content, content_of, images_of, read_attachment
+from oam.attachments.framing import framed
 from oam.batch.folders import FILE, TEXT
 from oam.batch.rows import Row, Source
 from oam.batch.template import Template, listed
 from oam.core.errors import OamError
+from oam.core.images import Image
 from oam.core.json import dumps
 from oam.core.notices import tell
 from oam.core.transcript import Prompt
@@ -57,15 +59,13 @@ class Prompts:
         content = _content(Path(os.fsdecode(row.path)), model)
         given = {FILE: row.text(FILE), TEXT: content.text.strip("\n")}
         text = self._template.filled({name: given[at] for name, at in self._columns.items()})
-        if TEXT in self._columns.values():
-            content = Content(content.name, "", content.images)
-        return _prompt([*shared, content], text)
+        if TEXT not in self._columns.values():
+            text = paragraphs(given[TEXT], text)
+        return _prompt(shared, text, content.images)
 
 
-def _prompt(contents: Sequence[Content], text: str) -> Prompt:
-    texts = [content.text.strip("\n") for content in contents]
-    images = tuple(image for content in contents for image in content.images)
-    return Prompt(paragraphs(*texts, text), images=images)
+def _prompt(shared: Sequence[Content], text: str, own_images: tuple[Image, ...] = ()) -> Prompt:
+    return Prompt(paragraphs(framed(shared), text), images=images_of(shared) + own_images)
 
 
 def _content(path: Path, model: ModelInfo) -> Content:

@@ -156,7 +156,12 @@ session = together(
     ),
     click.option("--max-tool-calls", type=COUNT, metavar="N", help="Calls in all; 12 by default."),
     guards,
-    file_option("-f", "--file", multiple=True, help="Attach text, a PDF or an image. Repeatable."),
+    file_option(
+        "-f",
+        "--file",
+        multiple=True,
+        help="Attach a file, a folder or a quoted pattern. Repeatable.",
+    ),
     file_option("--image", multiple=True, help="An image; by OCR if the model cannot see."),
     click.option("--temperature", type=Number(0, 2), metavar="T", help="0 is greedy."),
     click.option("--top-p", type=Number(0, 1), metavar="P", help="Nucleus sampling."),

@@ -11,6 +11,7 @@ from oam.cli.about.commands import agent_readme, completions
 from oam.cli.batch.command import batch
 from oam.cli.checks import schema, tools
 from oam.cli.console.terminal import note
+from oam.cli.embed import embed
 from oam.cli.exit_codes import EXIT_CODES, HELP
 from oam.cli.games.commands import build_library, demo, stdio
 from oam.cli.models.available import available
@@ -30,7 +31,7 @@ class _Group(Interruptible, click.Group):
 @click.group(
     cls=_Group,
     commands=[
-        *(respond, chat, batch, serve, stdio, demo, evaluate, available, schema, tools),
+        *(respond, chat, batch, embed, serve, stdio, demo, evaluate, available, schema, tools),
         *(models, cache, build_library, agent_readme, completions),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

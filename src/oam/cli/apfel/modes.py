@@ -52,6 +52,8 @@ def check_flags(given: Given) -> None:
     for pair in clashes:
         if all(map(is_given, pair)):
             raise OamError("usage", " cannot go with ".join(map(shown, pair)))
+    if given["strict"] and not given["count_tokens"]:
+        raise OamError("usage", "--strict needs --count-tokens")
 
 
 def run_mode(given: Given) -> int:
@@ -71,9 +73,10 @@ def run_mode(given: Given) -> int:
         "temperature": given["temperature"] and min(given["temperature"], 2),
         "context_output_reserve": ContextPolicy().reserved_tokens if reserve is None else reserve,
         "retries": given["retry"] or (None if given["schema"] else 0),
+        "strict": given["strict"] or not given["count_tokens"],  # apfel refuses what does not fit
     }
     if not given["chat"]:
-        own = _picked(given, "prompt", "messages", "schema", "code", "count_tokens", "strict")
+        own = _picked(given, "prompt", "messages", "schema", "code", "count_tokens")
         return respond_turn.run(
             Flags(**shared, **own, may_pause=False, piped_first=True), printer()
         )

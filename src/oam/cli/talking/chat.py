@@ -12,12 +12,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from oam.attachments.attachment import images_of
+from oam.attachments.framing import framed
 from oam.cli.console.keyboard import line_reader
 from oam.cli.console.printers import Printer
 from oam.cli.console.terminal import is_terminal, write
 from oam.cli.exit_codes import CALLS_PENDING, EXIT_CODES
 from oam.cli.signals import interrupting_signal
 from oam.cli.talking.asking import ask_for_outputs
+from oam.cli.talking.large_files import LargeFiles
 from oam.cli.talking.session import Session, follow
 from oam.cli.talking.session_flags import SessionFlags
 from oam.core.errors import OamError
@@ -35,6 +38,7 @@ _HELP = (
 
 class ChatFlags(SessionFlags, frozen=True, kw_only=True):
     context_status: bool = False
+    strict: bool = False
     history_variable: str = "OAM_HISTFILE"
     leaving_words: tuple[str, ...] = ()
 
@@ -78,12 +82,17 @@ class Chat:
         return 0 if self._is_typed else self._status
 
     def _begin(self) -> None:
-        """Files join the instructions, and images the first prompt."""
-        self._agent = agent = self._session.open()
-        contents = self._session.contents(self._session.attachments, agent.model)
-        self._images = [image for content in contents for image in content.images]
-        if texts := [content.text for content in contents if content.text]:
-            instructions = paragraphs(agent.conversation.instructions.text, *texts)
+        """Images join the first prompt, and files the instructions, if they fit."""
+        session, strict = self._session, self._flags.strict
+        self._agent = agent = session.open()
+        contents = session.contents(session.attachments, agent.model, must_fit=strict)
+        self._images = images_of(contents)
+        files = LargeFiles(contents, self._flags.options(), self._runner)
+        self._large_files: LargeFiles | None = None
+        if not (strict or files.fit(files.room(agent, "", self._images))):
+            self._large_files = files
+        elif text := framed(contents):
+            instructions = paragraphs(agent.conversation.instructions.text, text)
             agent.conversation = agent.conversation.reconfigured(instructions, None)
         self._printer.flush_notices()
         self._read = line_reader(os.environ.get(self._flags.history_variable))
@@ -127,6 +136,9 @@ class Chat:
             outcome = Paused(calls=turn.round.pending, text="", usage=turn.usage)
         else:
             printer.asked(line)
+            if files := self._large_files:
+                passages = files.pick(files.room(agent, line, self._images))
+                line = paragraphs(framed(passages), line)
             stream = agent.stream(line, images=self._images, **flags.options())
             outcome = self._runner.run(follow(stream, printer))
         while isinstance(outcome, Paused):
@@ -139,7 +151,7 @@ class Chat:
                 self._status = CALLS_PENDING
                 raise
             outcome = self._runner.run(follow(agent.stream_resume(outputs), printer))
-        self._images, self._usage, self._status = [], self._usage + outcome.usage, 0
+        self._images, self._usage, self._status = (), self._usage + outcome.usage, 0
         printer.finish(outcome)
         self._is_saved = self._session.save_turn(agent) is not None
         if flags.context_status:

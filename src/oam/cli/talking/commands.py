@@ -7,6 +7,10 @@ import click
 from oam.cli import flags
 from oam.cli.exit_codes import HELP
 
+_strict = click.option(
+    "--strict", is_flag=True, help="Fail if the input does not fit, and pick no passages."
+)
+
 
 @click.command(epilog=HELP)
 @click.argument("prompt", nargs=-1)
@@ -19,7 +23,10 @@ from oam.cli.exit_codes import HELP
     "--code", is_flag=True, help="Print only the answer's first code block, if it has one."
 )
 @click.option("--count-tokens", is_flag=True, help="Count the input's tokens, and do not answer.")
-@click.option("--strict", is_flag=True, help="With --count-tokens, fail if the input does not fit.")
+@click.option(
+    "--whole", is_flag=True, help="Read files that do not fit in parts, as a summary needs."
+)
+@_strict
 @click.option(
     "--tool-output",
     metavar="ID=VALUE",
@@ -50,6 +57,7 @@ def respond(**given: Any) -> int:
 
 @click.command()
 @click.option("--context-status", is_flag=True, help="Show how full the window is after each turn.")
+@_strict
 @flags.session
 def chat(**given: Any) -> int:
     """Talk with the model, on a terminal or through a pipe.

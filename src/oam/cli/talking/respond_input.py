@@ -3,6 +3,7 @@
 import select
 import sys
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from oam.attachments.attachment import Attachment, read_attachment
 from oam.cli.console.terminal import is_terminal, note
@@ -10,8 +11,15 @@ from oam.cli.talking.session_flags import SessionFlags
 from oam.core.calls import ToolOutput
 from oam.core.errors import OamError
 from oam.core.files import STDIN, read_text
+from oam.core.words import paragraphs
 
 _PATIENCE_SECONDS = 2
+
+
+class GivenPrompt(NamedTuple):
+    files: list[Attachment]
+    typed: str
+    piped: str
 
 
 class Flags(SessionFlags, frozen=True, kw_only=True):
@@ -24,6 +32,7 @@ class Flags(SessionFlags, frozen=True, kw_only=True):
     code: bool = False
     count_tokens: bool = False
     strict: bool = False
+    whole: bool = False
     tool_output: tuple[str, ...] = ()
     tool_error: tuple[str, ...] = ()
     ask_tools: bool = False
@@ -42,7 +51,10 @@ class Flags(SessionFlags, frozen=True, kw_only=True):
             "--messages cannot go with a prompt, a file or --resume": self.messages and new_input,
             "--code cannot go with --schema or --events": self.code
             and (self.schema or self.events),
-            "--strict needs --count-tokens": self.strict and not self.count_tokens,
+            "--whole cannot go with --strict or --count-tokens": self.whole
+            and (self.strict or self.count_tokens),
+            "--whole cannot go with --messages or tool outputs": self.whole
+            and (self.messages or self.has_outputs),
             "--count-tokens cannot go with tool outputs": self.count_tokens and self.has_outputs,
         }.items():
             if applies:
@@ -58,23 +70,26 @@ class Flags(SessionFlags, frozen=True, kw_only=True):
         paths += [("--tool-output", value[1:]) for value in values if value.startswith("@")]
         return super().input_files() + [(flag, path) for flag, path in paths if path is not None]
 
-    def read_prompt(self, files: Sequence[Attachment]) -> tuple[list[Attachment], list[str]]:
-        """The attachments, and the texts that follow them."""
+    def read_prompt(self, files: Sequence[Attachment]) -> GivenPrompt:
         typed, piped, files = " ".join(self.prompt), "", [*files]
         if not (self.no_stdin or self.stdin_readers() or not sys.stdin or is_terminal(sys.stdin)):
             # A slow producer and a pipe that nobody will ever close look the same from here.
             if (typed or files) and not select.select([sys.stdin], [], [], _PATIENCE_SECONDS)[0]:
                 note("Waiting for standard input, to add it to the prompt; --no-stdin skips it.")
-            if (given := read_attachment(STDIN)).kind == "text":
+            if (given := read_attachment(STDIN, keeps_html=True)).kind == "text":
                 piped = str(given.parts[0]).strip("\n")
             else:
                 files.append(given)
-        texts = [text for text in (typed, piped)[:: -1 if self.piped_first else 1] if text.strip()]
-        if not (texts or any(str(part).strip() for file in files for part in file.parts)):
+        has_text = typed.strip() or piped.strip()
+        if not (has_text or any(str(part).strip() for file in files for part in file.parts)):
             raise OamError(
                 "usage", "there is no prompt; give one as an argument or on standard input"
             )
-        return files, texts
+        return GivenPrompt(files, typed, piped)
+
+    def joined(self, typed: str, piped: str) -> str:
+        texts = (piped, typed) if self.piped_first else (typed, piped)
+        return paragraphs(*(text for text in texts if text.strip()))
 
     def read_outputs(self) -> dict[str, ToolOutput]:
         outputs: dict[str, ToolOutput] = {}

@@ -7,26 +7,34 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from oam.agent.agent import Agent
-from oam.attachments.attachment import Content
+from oam.attachments.attachment import Content, images_of
+from oam.attachments.framing import framed
 from oam.cli.console.printers import EventPrinter, Printer, TextPrinter
 from oam.cli.console.terminal import is_terminal
 from oam.cli.exit_codes import CALLS_PENDING
 from oam.cli.talking.asking import ask_at_the_terminal
 from oam.cli.talking.code_blocks import first_block
 from oam.cli.talking.counting import counting_model, token_report
+from oam.cli.talking.large_files import LargeFiles
 from oam.cli.talking.paused_files import is_temporary
 from oam.cli.talking.request_body import read_request, with_flags
 from oam.cli.talking.respond_input import Flags
 from oam.cli.talking.session import Session, follow
+from oam.cli.talking.stray_paths import check_stray_paths
 from oam.core.errors import OamError
 from oam.core.events import Completed, Paused
-from oam.core.files import source_name
+from oam.core.files import STDIN, source_name
+from oam.core.images import Image
 from oam.core.json import well_formed
 from oam.core.thinking import budget_of
 from oam.core.transcript import Entry, Prompt, current_turn
 from oam.core.words import paragraphs
 from oam.families.step import Step
+from oam.models.estimate import estimated_tokens
 from oam.schema.schema import load_schema
+
+_PIPED_SHARE = 0.25
+"""Piped text that takes more of the window than this is something to read, not a question."""
 
 
 def printer_for(flags: Flags) -> Printer:
@@ -46,23 +54,29 @@ def run(flags: Flags, printer: Printer) -> int:
         raise
 
 
+def _prompt(contents: Sequence[Content], text: str, images: tuple[Image, ...]) -> Prompt:
+    return Prompt(well_formed(paragraphs(framed(contents), text)), images=images)
+
+
 class _Respond:
     def __init__(self, flags: Flags, printer: Printer) -> None:
         self._flags = flags
         self._printer = printer
+        stray = check_stray_paths(flags.prompt, has_files=bool(flags.file or flags.image))
         self._session = session = Session(flags, printer)
+        session.file_notices += stray
         self._schema = None if flags.schema is None else load_schema(flags.schema)
         self._options = flags.options()
         self._outputs = flags.read_outputs()
         self._begun: Sequence[Entry] = ()
-        self._texts: list[str] = []
+        self._typed = self._piped = ""
         talk = session.conversation
         if flags.prompt or session.attachments or flags.count_tokens:
             talk.check_not_paused()
         if talk.paused or self._outputs:
             talk.check_outputs(self._outputs)
         elif flags.messages is None:
-            session.attachments, self._texts = flags.read_prompt(session.attachments)
+            session.attachments, self._typed, self._piped = flags.read_prompt(session.attachments)
         else:
             self._take_request(flags.messages)
 
@@ -93,9 +107,28 @@ class _Respond:
             return self._answer(self._session.open(), runner)
 
     def _entries(self, contents: Sequence[Content]) -> Sequence[Entry]:
-        text = paragraphs(*(content.text.strip("\n") for content in contents), *self._texts)
-        images = tuple(image for content in contents for image in content.images)
-        return self._begun or [Prompt(well_formed(text), images=images)]
+        prompt = self._flags.joined(self._typed, self._piped)
+        return self._begun or [_prompt(contents, prompt, images_of(contents))]
+
+    def _fitted_entries(self, agent: Agent, runner: asyncio.Runner) -> Sequence[Entry]:
+        """With passages of the files, or notes on them, where the window cannot hold them."""
+        flags, session = self._flags, self._session
+        contents = session.contents(session.attachments, agent.model, must_fit=flags.strict)
+        if flags.strict or self._begun:
+            return self._entries(contents)
+        documents, prompt = contents, flags.joined(self._typed, self._piped)
+        if estimated_tokens(self._piped) > _PIPED_SHARE * agent.model.info.context_size:
+            documents = [*contents, Content(source_name(STDIN), "text", self._piped)]
+            prompt = self._typed
+        files = LargeFiles(documents, self._options, runner)
+        room = files.room(agent, well_formed(prompt), images_of(contents), self._schema)
+        if files.fit(room):
+            return self._entries(contents)
+        if flags.whole:
+            shown = files.read_whole(room)
+        else:
+            shown = files.pick(room, ". --whole reads every part")
+        return [_prompt(shown, prompt, room.images)]
 
     def _count(self, runner: asyncio.Runner) -> int:
         session, flags = self._session, self._flags
@@ -124,7 +157,7 @@ class _Respond:
         if self._outputs:
             stream = agent.stream_resume(self._outputs, schema=self._schema, **self._options)
         else:
-            entries = self._entries(session.contents(session.attachments, agent.model))
+            entries = self._fitted_entries(agent, runner)
             stream = agent.stream_from(entries, schema=self._schema, **self._options)
         outcome = runner.run(follow(stream, printer))
         while isinstance(outcome, Paused) and flags.ask_tools:

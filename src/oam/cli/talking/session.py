@@ -12,7 +12,8 @@ from oam.agent.agent import Agent
 from oam.agent.blocking import Stream
 from oam.agent.options import changed
 from oam.agent.policy import checked_choice
-from oam.attachments.attachment import Attachment, Content, content_of, read_attachment
+from oam.attachments.attachment import Attachment, Content, read_attachment
+from oam.attachments.collection import contents_of, read_attachments
 from oam.cli.console.printers import Printer
 from oam.cli.console.questions import is_attended, typed_input
 from oam.cli.talking import transcripts
@@ -63,7 +64,7 @@ class Session:
             flags.instructions, own if tools is None and self._state.mcp_tools else tools
         )
         check_count(len(flags.image))
-        self.attachments = [*map(read_attachment, flags.file)]
+        self.attachments, self.file_notices = read_attachments(flags.file)
         self.attachments += [read_attachment(path, is_image=True) for path in flags.image]
 
     @contextmanager
@@ -82,6 +83,8 @@ class Session:
             ) as mcp,
         ):
             self.printer.connected(mcp)
+            for notice in self.file_notices:
+                self.printer.notice(notice)
             self._offer(mcp)
             tools = self.conversation.tools
             self.printer.warn(set_warnings(tools))
@@ -146,11 +149,9 @@ class Session:
     def contents(
         self, attachments: Sequence[Attachment], model: Model, *, must_fit: bool = True
     ) -> list[Content]:
-        sees, window = model.info.sees_images, model.info.context_size if must_fit else None
-        contents = [content_of(a, sees_images=sees, window=window) for a in attachments]
-        for notice in (notice for content in contents for notice in content.notices):
-            self.printer.notice(notice)
-        return contents
+        """Call it while `connected`, which takes its notices."""
+        window = model.info.context_size if must_fit else None
+        return contents_of(attachments, sees_images=model.info.sees_images, window=window)
 
     def save_as(self, agent: Agent, path: Path) -> None:
         self.saver.check(path)
