@@ -1,5 +1,7 @@
 """The local model's steering, on a fake model whose wishes are known."""
 
+import json
+
 import pytest
 from support.command import tool
 from support.downloads import llama_cpp_file
@@ -11,7 +13,7 @@ from support.fake_engine import (
     vocabulary,
 )
 
-from oam import Agent, OamError, Paused, Text, Tool
+from oam import Agent, OamError, Partial, Paused, Text, Tool
 from oam.decoding.call_bias import CallBias, Readout
 from oam.decoding.grammar import answer_grammar
 from oam.engine.constraint import Constraint
@@ -133,7 +135,7 @@ def test_the_token_limit_cuts_prose_and_fails_a_call_or_a_structured_answer():
     with pytest.raises(OamError, match="a tool call was cut off at the limit of 25"):
         outcome_of(TAGGED, max_tokens=25)
     with pytest.raises(OamError, match="structured answer was cut off"):
-        outcome_of("12345", tools=[], schema=int, max_tokens=3)
+        outcome_of('{"answer": 1234567}', tools=[], schema=int, max_tokens=3)
 
 
 def test_qwen_may_speak_and_then_call_twice():
@@ -216,6 +218,28 @@ def test_a_string_opens_with_its_usual_token_when_the_model_wanted_a_number():
     space = words.pieces.index(b" ")
     assert constraint.is_a_stray_space(space)
     assert words.pieces[constraint.plainest(space)] == b' "'
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"enum": ["a", "b"]}, "b"),
+        ({"type": "integer"}, 12),
+        ({"type": ["string", "null"]}, "}{}"),
+        ({"type": "array", "items": {"$ref": "#"}}, [[], [[]]]),
+        ({"type": "array", "items": {"type": "object"}}, [{"answer": {}}]),
+    ],
+)
+@pytest.mark.parametrize("tools", [(), (GATE,)])
+def test_a_bare_value_is_written_in_an_object_and_delivered_without_it(schema, value, tools):
+    with model_that_writes(json.dumps({"answer": value})) as model:
+        *events, outcome = Agent(tools=tools, model=model).stream("Go", schema=schema)
+    streamed = "".join(event.delta for event in events if isinstance(event, Partial))
+    assert (outcome.value, streamed) == (value, json.dumps(value))
+
+
+def test_the_object_around_a_bare_value_does_not_use_up_the_token_limit():
+    assert outcome_of('{"answer": 7}', schema={"type": "integer"}, max_tokens=2).value == 7
 
 
 def test_tools_past_the_window_are_shown_by_name_and_stay_callable():

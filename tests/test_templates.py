@@ -11,6 +11,7 @@ from oam.families.format import learn_format
 from oam.families.prompt import PromptWriter
 from oam.families.step import Step
 from oam.families.template import CHATML
+from oam.schema.schema import Schema
 
 CHAT_TEMPLATES = [
     "Qwen-Qwen3-0.6B",
@@ -108,6 +109,20 @@ def test_smollm3_is_shown_whose_result_it_is_and_reminded_of_the_request(request
     entries = [Prompt(request_), Calls((ToolCall("a", "ping", {}),)), Output("a", "ping", "pong")]
     text = prompt_of(source_of("HuggingFaceTB-SmolLM3-3B"), entries=entries, tools=[PING])
     assert f'"{quoted}"' in text.partition("<tool_response>\nping: pong\n</tool_response>")[2]
+
+
+@pytest.mark.parametrize(
+    ("node", "words"),
+    [
+        ({"type": "string", "format": "date"}, "YYYY-MM-DD"),
+        ({"type": "string", "format": "duration"}, "PT1H30M"),
+        ({"type": ["number", "null"]}, "Write null"),
+        ({"enum": ["a", None]}, "Write null"),
+    ],
+)
+def test_the_model_is_told_the_form_that_the_grammar_enforces(node, words):
+    schema = Schema({"properties": {"field": node}})
+    assert words in prompt_of(CHATML, entries=[Prompt("?")], schema=schema)
 
 
 def test_signatures_take_the_place_of_the_schemas_in_the_templates_own_wording():

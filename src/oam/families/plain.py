@@ -1,5 +1,6 @@
 """A step in plain messages, for a back end that is told of tools and schemas in words."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -12,6 +13,8 @@ from oam.families.step import Step
 from oam.schema.shape import ANY_OBJECT
 
 SCHEMA_REQUEST = "Answer with JSON of this form:\n{schema}"
+_NULL = re.compile(r'"type": "null"|"enum": \[[^]]*\bnull[],]')
+_NULL_REQUEST = "Write null for what is not given."
 OBJECT_REQUEST = "Answer with a JSON object."
 REJECTION = "An earlier answer was refused. Avoid this fault: {reason}"
 _SHORT_CHARS = 1500
@@ -49,6 +52,8 @@ def _with_form(step: Step, *, shows_schema: bool) -> list[Entry]:
         requests.append(OBJECT_REQUEST)
     elif step.schema and shows_schema:
         form = SCHEMA_REQUEST.format(schema=outline(step.schema.shape))
+        if _NULL.search(spaced(step.schema.shape)):
+            form += f"\n{_NULL_REQUEST}"
     if step.rejection:
         requests.append(REJECTION.format(reason=step.rejection))
     entries = list(step.entries)

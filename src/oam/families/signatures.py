@@ -22,6 +22,14 @@ _LIMITS = {
     "minItems": "at least {} items",
     "maxItems": "at most {} items",
 }
+_FORMATS = {
+    "date": "YYYY-MM-DD",
+    "time": "HH:MM:SS and then Z or +HH:MM",
+    "date-time": "YYYY-MM-DDTHH:MM:SS and then Z or +HH:MM",
+    "duration": "ISO 8601 duration, such as P2D or PT1H30M",
+    "uri": "URI with its scheme",
+}
+"""Told only a format's name, a model copies "14/01/2026", and the grammar makes 1401 of it."""
 _UNREMARKABLE = 10**15
 
 
@@ -36,6 +44,8 @@ def outline(shape: JSONObject) -> str:
 
 def limits_in_words(node: JSONObject) -> list[str]:
     """And its default."""
+    if node.get("format") in _FORMATS:
+        node = node | {"format": _FORMATS[node["format"]]}
     notes = [
         phrase.format(node[key])
         for key, phrase in _LIMITS.items()

@@ -13,6 +13,7 @@ from oam.engine.prefix_store import common_length
 from oam.engine.vocabulary import IMAGE, Vocabulary
 from oam.families.prompt import PromptWriter
 from oam.families.step import Step
+from oam.models.local.envelope import enveloped
 
 _SAMPLE_CHARS_PER_TOKEN = 16
 
@@ -36,7 +37,7 @@ class InputEncoder:
         self._lay_out = lay_out
 
     def encode(self, step: Step) -> Input:
-        text, *after_images = self._writer.text(step).split(IMAGE)
+        text, *after_images = self._writer.text(enveloped(step)).split(IMAGE)
         tokens, size = self._sampled(text, is_start=True)
         tiles: dict[int, Tile] = {}
         images = [image for e in step.entries if isinstance(e, Prompt) for image in e.images]

@@ -16,7 +16,7 @@ from oam.models.model import Delta
 class OutputReader:
     """Spans a step's requests to the engine: one, and a second if prose turns into a call.
 
-    `opens` is markup that the answer begins with. `call_token` and `call_starts` begin a call.
+    `opens` and `closes` are markup around the answer. `call_token` and `call_starts` begin a call.
     `spent` is the step's usage so far: its input, and its thought if it has had one.
     """
 
@@ -25,6 +25,7 @@ class OutputReader:
         vocabulary: Vocabulary,
         spent: Usage,
         opens: str,
+        closes: str,
         call_token: int | None,
         call_starts: Sequence[str],
         *,
@@ -37,6 +38,7 @@ class OutputReader:
         self._vocabulary = vocabulary
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._unread_markup = len(opens)
+        self._closes = closes
         self._drops_space = vocabulary.adds_space
         self._call_token = call_token
         self._call_starts = call_starts
@@ -63,6 +65,10 @@ class OutputReader:
         text = self._decoded(spoken)
         if piece.branch == PROSE:
             text = self._before_any_call(text)
+        elif self._closes:  # it is held back until more follows, and so for good at the end
+            written = self._held + text
+            text = written.removesuffix(self._closes)
+            self._held = written[len(text) :]
         if self._call_token is not None and len(spoken) < len(piece.tokens):
             self.call_start = self._vocabulary.text(self._call_token)
             self.written += self._held

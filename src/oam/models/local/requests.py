@@ -13,6 +13,7 @@ from oam.engine.vocabulary import Vocabulary
 from oam.families.format import Format
 from oam.families.step import Step
 from oam.families.thinking import Thinking
+from oam.models.local import envelope
 from oam.models.local.input import Input
 from oam.models.local.output import OutputReader
 from oam.models.local.thought import ThoughtReader
@@ -34,18 +35,20 @@ class RequestWriter:
         self._biases = biases
         self._window = window
         self._branches = Branches(format_, vocabulary)
+        self._envelope_tokens = len(vocabulary.encode_text(envelope.OPENS + envelope.CLOSES))
         self.call_openers = self._branches.openers
 
     def first(self, step: Step, prompt: Input) -> Request:
         """For the reply, as if no thought came before it."""
         room = self._window - prompt.size
+        markup_tokens = self._envelope_tokens if envelope.needs_an_envelope(step) else 0
         json_sampling, prose_sampling = self._samplings(step)
         # A profile's biases are fitted without a thought, and would overrule what one concludes.
         biases = {} if self._format.thought_budget(step) else self._biases
         return Request(
             prompt=prompt.tokens,
-            branches=self._branches.at_the_start(step),
-            max_tokens=min(step.max_tokens or room, room),
+            branches=self._branches.at_the_start(envelope.enveloped(step)),
+            max_tokens=min((step.max_tokens or room) + markup_tokens, room),
             json_sampling=json_sampling,
             prose_sampling=prose_sampling,
             first_token_bias=first_token_bias(step, biases, self.call_openers),
@@ -73,10 +76,14 @@ class RequestWriter:
 
     def reader(self, step: Step, spent: Usage) -> OutputReader:
         may_call = step.mode != "disallowed"
+        opens, closes = self._format.answer_opens if may_call else "", ""
+        if envelope.needs_an_envelope(step):
+            opens, closes = opens + envelope.OPENS, envelope.CLOSES
         return OutputReader(
             self._vocabulary,
             spent,
-            opens=self._format.answer_opens if may_call else "",
+            opens=opens,
+            closes=closes,
             call_token=self._branches.call_token if may_call else None,
             call_starts=self._branches.call_starts(step),
             follows_a_thought=bool(self._format.thought_budget(step)),
