@@ -72,6 +72,14 @@ def test_a_blind_model_gets_the_text_by_ocr_and_the_user_is_told(oam, blind):
     assert [line.endswith("read by OCR") for line in run.stderr.splitlines()] == [True, True]
 
 
+def test_ocr_keeps_no_id_of_the_machine_and_no_reports_to_send(oam, blind, tmp_path):
+    oam.write("sign.png", lettered("Ferry closed"))
+    (home := tmp_path / "home").mkdir()
+    folders = {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
+    assert "Ferry closed" in blind("--image", "sign.png", "When?", env=folders).stdout
+    assert [*home.rglob("*onnxruntime*")] == []
+
+
 def test_an_image_is_never_dropped_in_silence(oam, blind):
     oam.write("red.png", png())
     run = blind("--image", "red.png", "Colour?")

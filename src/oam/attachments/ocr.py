@@ -1,6 +1,7 @@
 """Reads the text in an image. Needs the `ocr` extra, whose package holds its own models."""
 
 import functools
+import os
 from importlib.util import find_spec
 from typing import Any
 
@@ -27,6 +28,8 @@ def recognized(image: Image) -> str:
 
 @functools.cache
 def _engine() -> Any:
+    # Otherwise ONNX Runtime makes an id for this machine, and reports its use to Microsoft.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     from rapidocr import RapidOCR
 
     return RapidOCR(params={"Global.log_level": "critical"})
