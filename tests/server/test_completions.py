@@ -196,15 +196,15 @@ def test_roles_are_reshaped_and_no_text_is_lost(serve):
     parts = [{"type": "text", "text": "one"}, {"type": "text", "text": "two"}]
     server.chat(
         [
-            said("assistant", "Hello."),
             said("developer", "First."),
+            said("assistant", "Hello."),
             said("user", parts),
             said("system", parts),
             said("user", "three"),
         ]
     )
-    assert server.model.steps[-1].instructions == "Own.\n\nFirst.\n\none\ntwo"
-    assert server.model.read == ["Hello.", "one\ntwo\n\nthree"]
+    assert server.model.steps[-1].instructions == "Own.\n\nFirst."
+    assert server.model.read == ["Hello.", "one\ntwo\n\none\ntwo\n\nthree"]
 
 
 @pytest.mark.parametrize("arguments", ["{broken", "", "[1]", {"already": "parsed"}, None])
@@ -238,7 +238,7 @@ def formatted(schema):
         ({"messages": [said("robot", "Hi")]}, "invalid_value", "messages[0].role"),
         ({"messages": [said("user", 5)]}, "invalid_type", "messages[0].content"),
         ({"messages": [said("user", " ")]}, "invalid_last_message", "messages[0]"),
-        ({"messages": [*HI, said("assistant", "Well")]}, "invalid_last_message", "messages[1]"),
+        ({"messages": [said("system", " ")]}, "invalid_last_message", "messages[0]"),
         ({"messages": [said("user", [IMAGE])]}, "invalid_image", "messages[0].content[0]"),
         (
             {"messages": [said("user", [IMAGE | {"image_url": "http://localhost/a.png"}])]},
@@ -271,7 +271,7 @@ def formatted(schema):
         ({"seed": 2**70}, "invalid_value", "seed"),
         ({"n": 129}, "invalid_value", "n"),
         ({"max_tokens": 0}, "invalid_value", "max_tokens"),
-        ({"stop": list("abcde")}, "invalid_value", "stop"),
+        ({"stop": ["a"] * 1025}, "invalid_value", "stop"),
         ({"logprobs": True}, "unsupported_parameter", "logprobs"),
         ({"presence_penalty": 1}, "unsupported_parameter", "presence_penalty"),
         ({"tool_choice": "required"}, "invalid_value", "tool_choice"),

@@ -32,7 +32,7 @@ def test_a_reply_echoes_its_request(echo):
     assert openai.types.responses.Response.model_validate(reply).output_text == "Hi"
     assert (reply["status"], reply["store"], reply["metadata"], reply["reasoning"]) == (
         "completed",
-        False,
+        True,
         {"a": "b"},
         None,
     )
@@ -130,11 +130,11 @@ def test_namespaces_and_custom_tools_map_back_and_hosted_ones_are_skipped(serve)
 @pytest.mark.parametrize(
     ("body", "expected", "mention"),
     [
-        ({"previous_response_id": "resp_1"}, (501, None, None), "stateless"),
+        ({"conversation": "conv_1"}, (501, None, None), "conversation"),
         ({"background": True}, (501, None, None), "background"),
         ({"input": ""}, (400, "invalid_value", "input"), "'input'"),
         (
-            {"input": [{"role": "assistant", "content": "Hi"}]},
+            {"input": [{"role": "user", "content": ""}]},
             (400, "invalid_last_message", "input"),
             "last",
         ),

@@ -41,6 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         page = self.server.pages.get(self.path.partition("?")[0])
+        page = page(self.path) if callable(page) else page
         self.whole(*page) if isinstance(page, tuple) else self.whole(200 if page else 404, page)
 
     def do_POST(self):

@@ -28,6 +28,7 @@ class OptionChanges(TypedDict, total=False):
     seed: int | None
     presence_penalty: float
     frequency_penalty: float
+    logit_bias: Sequence[tuple[int, float]]
     top_logprobs: int | None
     scores_forced_tokens: bool
     stop: Sequence[str]

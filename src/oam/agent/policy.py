@@ -5,7 +5,7 @@ from typing import Any
 
 from oam.core.errors import OamError
 from oam.core.events import ToolCallingMode
-from oam.core.transcript import Entry
+from oam.core.transcript import Answer, Entry
 from oam.core.turn import CHOICES, Turn
 from oam.families.step import Step
 from oam.schema.schema import Schema
@@ -45,9 +45,12 @@ def next_step(
     options = turn.options
     tools = () if options.tool_choice == "none" else tools
     mode, enabled = _steer(turn, tools, declined=declined)
+    # Once the model has gone on from a prefill, that is part of what it has said.
+    begun = [Answer(turn.prefill)] if turn.prefill and turn.entries else []
     return Step(
         instructions=instructions,
-        entries=[*history, *turn.entries],
+        entries=[*history, *begun, *turn.entries],
+        prefill="" if begun else turn.prefill,
         tools=tools,
         enabled=enabled,
         mode=mode,

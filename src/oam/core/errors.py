@@ -41,6 +41,20 @@ class CutOff(OamError):
     """The token limit fell inside a call or a structured answer. Trying again cannot help."""
 
 
+class Overflow(OamError):
+    """The input takes `tokens`, and no more than `limit_tokens` would do."""
+
+    def __init__(self, message: str, tokens: int, limit_tokens: int) -> None:
+        super().__init__("context_size_exceeded", message)
+        self.args = message, tokens, limit_tokens  # what a copy or a pickle is made from
+        self.tokens = tokens
+        self.limit_tokens = limit_tokens
+
+
+class Refused(OamError):
+    """A server would not take the request as it stood. Another form of it may pass."""
+
+
 class GuardFailed(OamError):
     """A guard has ended the turn. Trying again cannot help."""
 

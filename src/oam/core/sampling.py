@@ -13,6 +13,8 @@ class Sampling(Struct, frozen=True):
     presence_penalty: float = 0
     frequency_penalty: float = 0
     """Both are taken from the logit of a token that the output already holds."""
+    logit_bias: tuple[tuple[int, float], ...] = ()
+    """Tokens' ids, each with what is added to its logit."""
 
     @property
     def is_set(self) -> bool:

@@ -15,6 +15,7 @@ from oam.core.transcript import Entry
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 Penalty = Annotated[float, Meta(ge=-2, le=2)]
+Bias = Annotated[float, Meta(ge=-100, le=100)]
 CHOICES = ("auto", "none", "required", "explicit")
 
 
@@ -38,6 +39,7 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=T
     seed: int | None = None
     presence_penalty: Penalty = 0
     frequency_penalty: Penalty = 0
+    logit_bias: tuple[tuple[Count, Bias], ...] = ()
     top_logprobs: Annotated[int, Meta(ge=0, le=20)] | None = None
     """Score each token of the answer, and this many alternatives to it."""
     scores_forced_tokens: bool = True
@@ -61,7 +63,9 @@ class Options(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=T
     @property
     def sampling(self) -> Sampling:
         penalties = self.presence_penalty, self.frequency_penalty
-        return Sampling(self.temperature, self.top_p, self.top_k, self.seed, *penalties)
+        return Sampling(
+            self.temperature, self.top_p, self.top_k, self.seed, *penalties, self.logit_bias
+        )
 
 
 class Round(Struct):
@@ -79,6 +83,8 @@ class Turn(Struct, kw_only=True):
     entries: list[Entry]
     """From the prompt on."""
     options: Options
+    prefill: str = ""
+    """Words that the answer has begun with. They are in no event, and not in `entries`."""
     rounds_used: int = 0
     calls_used: int = 0
     round: Round | None = None

@@ -72,6 +72,11 @@ class Branches:
             return [*calls, Branch(DECLINED, prose, is_json=False, ends_when_chosen=True)]
         return [*calls, Branch(PROSE, prose, is_json=False)]
 
+    def after_a_prefill(self, step: Step) -> Branch:
+        """Any words or none, since what has been begun may be whole. A call may follow them."""
+        last = [] if step.mode == "disallowed" or self.call_token is None else [self.call_token]
+        return Branch(PROSE, grammar.thought_grammar(last), is_json=False)
+
     def in_place_of_an_unknown_tool(self, step: Step, *, has_spoken: bool) -> Branch:
         """Words that begin like no call, also after white space."""
         starts = {syntax.opens[0] for syntax in self._format.syntaxes}

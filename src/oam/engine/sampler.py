@@ -43,6 +43,13 @@ def penalized(logits: Logits, counts: Mapping[int, int], sampling: Sampling) -> 
     return logits
 
 
+def bias_vector(sampling: Sampling, width: int) -> Logits:
+    vector = np.zeros(width, np.float32)
+    for token, bias in sampling.logit_bias:
+        vector[token] = bias
+    return vector
+
+
 def log_probabilities(logits: Logits) -> Logits:
     shifted = logits - logits.max()
     return np.asarray(shifted - np.log(np.exp(shifted).sum()), np.float32)

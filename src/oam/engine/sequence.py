@@ -11,7 +11,7 @@ from oam.engine.drafts import Drafter, Guess
 from oam.engine.request import Ending, Finish, Piece, Request, Techniques
 from oam.engine.runaway import Runaway
 from oam.engine.runner import Logits
-from oam.engine.sampler import Sampler, penalized, scored
+from oam.engine.sampler import Sampler, bias_vector, penalized, scored
 from oam.engine.vocabulary import Vocabulary
 
 Report = Callable[[Piece | Finish | Exception], None]
@@ -40,6 +40,7 @@ class Sequence:
         self._constraint = Constraint(request.branches, vocabulary)
         self._json_sampler = Sampler(request.json_sampling)
         self._prose_sampler = Sampler(request.prose_sampling)
+        self._bias: Logits | None = None
         words = [token for token in request.prompt if token >= 0]
         self._drafter = Drafter(vocabulary, words)
         self._runaway = Runaway(request.prompt)
@@ -141,6 +142,10 @@ class Sequence:
             logits = logits.copy()
             self._request.first_token_bias(logits)
         logits = penalized(logits, self._counts, self._request.prose_sampling)
+        if self._request.prose_sampling.logit_bias:
+            if self._bias is None:
+                self._bias = bias_vector(self._request.prose_sampling, len(logits))
+            logits = logits + self._bias
         if constraint.may_be_json:
             if forced := constraint.forced():
                 return forced[0]

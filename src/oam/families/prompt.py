@@ -53,6 +53,8 @@ class PromptWriter:
         if thinking:
             return thinking.opened(text)
         text += format_.reply_lead
+        if step.prefill:
+            return text + format_.answer_opens + self._vocabulary.shield(step.prefill)
         return text + format_.answer_opens if step.mode == "disallowed" else text
 
     def _rendered(

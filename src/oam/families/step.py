@@ -26,6 +26,8 @@ class Objection(Struct, frozen=True):
 class Step(Struct, frozen=True, kw_only=True):
     instructions: str = ""
     entries: Sequence[Entry]
+    prefill: str = ""
+    """The reply goes on from these words. Not with a schema, a forced call or a thought."""
     tools: Sequence[Tool] = ()
     """The turn's tools. They stay the same through a turn, and so does a cached prompt."""
     by_name: frozenset[str] = frozenset()

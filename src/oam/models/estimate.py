@@ -15,7 +15,11 @@ def estimated_tokens(text: str) -> int:
 
 
 def estimated_input(step: Step) -> int:
-    texts = [step.instructions, *(dumps(tool.definition) for tool in step.shown(step.tools))]
+    texts = [
+        step.instructions,
+        step.prefill,
+        *(dumps(tool.definition) for tool in step.shown(step.tools)),
+    ]
     texts += [
         dumps(entry.calls) if isinstance(entry, Calls) else entry.text
         for entry in step.entries

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from oam.core.calls import ToolCall
-from oam.core.errors import CutOff, OamError
+from oam.core.errors import CutOff, OamError, Overflow
 from oam.core.events import TokenScore, Usage
 from oam.core.guard_names import DEFAULT_GUARDS, GuardName
 from oam.core.transcript import Output, Prompt
@@ -26,6 +26,9 @@ class ModelInfo(Struct, frozen=True):
     controls_decoding: bool = False
     """It holds JSON to its schema as it writes, and scores tokens."""
     takes_penalties: bool = False
+    takes_logit_bias: bool = False
+    takes_prefill: bool = False
+    """It can go on with an answer that has been begun for it."""
     sees_images: bool = False
     thinks: bool = False
     """It can think before it replies. A server is taken to, since only it knows."""
@@ -175,4 +178,4 @@ async def overflow_error(model: Model, step: Step, reserved: int = 0) -> OamErro
     message = f"the input takes {about}{count} tokens ({shares}),"
     message += f" and the context window holds {size}"
     message += f", of which {reserved} are kept for the answer" if reserved else ""
-    return OamError("context_size_exceeded", message)
+    return Overflow(message, count, size - max(reserved, 1))

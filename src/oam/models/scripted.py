@@ -53,7 +53,9 @@ class ScriptedModel:
     ) -> None:
         # A script cannot answer an objection, so it gets guards only where they are asked for.
         size = context_size or DEFAULT_CONTEXT_SIZE
-        self.info = ModelInfo(SCRIPTED, size, sees_images=True, thinks=True, guards=())
+        self.info = ModelInfo(
+            SCRIPTED, size, takes_prefill=True, sees_images=True, thinks=True, guards=()
+        )
         place = steps_place = Place(source) if isinstance(source, str) else source
         if isinstance(script, dict):
             if not script.keys().isdisjoint(_KINDS):

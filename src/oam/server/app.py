@@ -20,6 +20,7 @@ from oam.server.catalogue import Catalogue
 from oam.server.codecs.chat import ChatCodec
 from oam.server.codecs.messages import MessagesCodec
 from oam.server.codecs.responses import ResponsesCodec
+from oam.server.codecs.responses_store import ResponseStore
 from oam.server.completions import Completions
 from oam.server.delivery import CLIENT_LEFT, Delivery, decoded
 from oam.server.errors import ApiError, api_error, json_response
@@ -27,6 +28,7 @@ from oam.server.exchange import Codec
 from oam.server.guards import Guards
 from oam.server.page import page_response
 from oam.server.page.markdown import markdown_response
+from oam.server.paths import TidyPaths
 from oam.server.request_log import RequestLog
 from oam.server.settings import Settings
 
@@ -37,8 +39,7 @@ def create_app(model: Model, settings: Settings, *, is_available: bool = True) -
     service = _Service(model, settings, is_available)
     posts = {
         "/v1/chat/completions": _Completion(service, ChatCodec),
-        "/chat/completions": _Completion(service, ChatCodec),
-        "/v1/responses": _Completion(service, ResponsesCodec),
+        "/v1/responses": _Completion(service, partial(ResponsesCodec, store=ResponseStore())),
         "/v1/messages": _Completion(service, MessagesCodec, is_logged=False),
         "/v1/messages/count_tokens": service.count_tokens,
         "/v1/completions": partial(
@@ -63,7 +64,7 @@ def create_app(model: Model, settings: Settings, *, is_available: bool = True) -
     handled = (ApiError, OamError, HTTPException, ClientDisconnect)
     app = Starlette(routes=routes, exception_handlers=dict.fromkeys(handled, _on_error))
     app.router.redirect_slashes = False
-    return Guards(app, settings)
+    return TidyPaths(Guards(app, settings), [*posts, *gets])
 
 
 class _Service:

@@ -49,6 +49,7 @@ class Catalogue:
     def entry(self, model_id: str) -> JSONObject:
         self.check(model_id)
         unsupported = unsupported_parameters(self._info)
+        optional = _THINKING * self._info.thinks + ("logit_bias",) * self._info.takes_logit_bias
         return {
             "id": model_id,
             "object": "model",
@@ -56,9 +57,7 @@ class Catalogue:
             "owned_by": "oam",
             "context_window": self._info.context_size,
             "supported_parameters": [
-                n
-                for n in _ALWAYS + _SCORES + _PENALTIES + _THINKING * self._info.thinks
-                if n not in unsupported
+                n for n in _ALWAYS + _SCORES + _PENALTIES + optional if n not in unsupported
             ],
             "unsupported_parameters": unsupported,
             "notes": f"Answered by {self.variant}.",

@@ -12,13 +12,14 @@ from oam.agent.policy import next_step
 from oam.agent.shortlist import shortlisted
 from oam.agent.trimming import trimmed
 from oam.core.calls import ToolCall
-from oam.core.errors import CutOff, OamError
+from oam.core.errors import CutOff, OamError, Refused
 from oam.core.events import Completed, ModelStep, Partial, Paused, Text, Thought, TokenScore
 from oam.core.transcript import current_turn
 from oam.core.turn import Turn
 from oam.core.words import paragraphs
 from oam.families.step import Step
 from oam.models.model import Model, overflow_error
+from oam.server.adapting import adapted, without_result_images
 from oam.server.catalogue import unsupported_parameters
 from oam.server.codecs.fields import fault
 from oam.server.errors import ApiError, bad_field
@@ -49,16 +50,13 @@ class Completions:
         self._hidden = HiddenRounds()
 
     async def count_tokens(self, chat: Chat) -> int:
-        return await self._model.count_tokens(_first_step(self._with_own(chat)))
+        return await self._model.count_tokens(_first_step(self._with_own(self.adapted(chat))))
 
-    def warnings(self, chat: Chat) -> tuple[str, ...]:
-        """Many clients ask every model to think, so one that cannot is no reason to refuse."""
-        if chat.options.think and not self._model.info.thinks:
-            return (*chat.warnings, "the model cannot think, so it answers without a thought")
-        return chat.warnings
+    def adapted(self, chat: Chat) -> Chat:
+        return adapted(chat, self._model.info)
 
     async def prepared(self, chat: Chat, on_progress: Callable[[], None]) -> Prepared:
-        """Refuses all that can be refused now."""
+        """Refuses all that can be refused now. `chat` has been `adapted`."""
         self._check_supported(chat)
         chat, model = self._with_own(chat), self._model
         step, reserved = _first_step(chat), chat.options.reserved_response_tokens
@@ -127,8 +125,6 @@ class Completions:
             options = replace(
                 options, enabled_tools=(*options.enabled_tools, *(t.name for t in own))
             )
-        if not self._model.info.thinks:
-            options = replace(options, think=None)
         if not own:
             options = replace(options, max_tool_calls=MAX_CLIENT_CALLS)
         return replace(
@@ -146,7 +142,7 @@ class Completions:
         options, schema = chat.options, chat.schema
         if options.seed is not None:
             options = replace(options, seed=options.seed + index)
-        turn = Turn(entries=[], options=options)
+        turn = Turn(entries=[], options=options, prefill=chat.prefill)
         is_verbatim = not schema or self._model.info.controls_decoding
         # JSON that may yet be refused and written again is sent only once it has passed.
         is_live = chat.stream and is_verbatim and not (schema and schema.warnings)
@@ -192,6 +188,9 @@ class Completions:
                     elif isinstance(event, Completed | Paused):
                         outcome = event
         except OamError as error:
+            # Most servers do not tell whether their model can see, until they refuse an image.
+            if chat.without_sight and isinstance(error, Refused) and len(turn.steps) == 1:
+                return await self._choice(without_result_images(chat), index, emit, on_progress)
             if not (isinstance(error, CutOff) or error.code == "refusal"):
                 raise
             outcome = error
@@ -249,5 +248,5 @@ def _broken_call(cause: str) -> ApiError:
 
 def _first_step(chat: Chat) -> Step:
     """The very one that the loop begins with, so that its prompt is written only once."""
-    turn = Turn(entries=[], options=chat.options)
+    turn = Turn(entries=[], options=chat.options, prefill=chat.prefill)
     return next_step(turn, chat.instructions, chat.tools, chat.entries, chat.schema)

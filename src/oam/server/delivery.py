@@ -71,8 +71,9 @@ class Delivery:
         except Exception as error:
             await self._reply(_as_api_error(error))
             return
-        self._note_request(codec.chat, completions.warnings(codec.chat))
-        tasks = [asyncio.create_task(self._work(codec.chat, completions))]
+        chat = completions.adapted(codec.chat)
+        self._note_request(chat)
+        tasks = [asyncio.create_task(self._work(chat, completions))]
         tasks.append(asyncio.create_task(self._watch(tasks[0])))
         try:
             if codec.chat.stream:
@@ -178,9 +179,9 @@ class Delivery:
             items.append(self._items.get_nowait())
         return items
 
-    def _note_request(self, chat: Chat, warnings: Sequence[str]) -> None:
+    def _note_request(self, chat: Chat) -> None:
         self._events.append(f"decoded {len(chat.entries)} entries and {len(chat.tools)} tools")
-        if warnings:
+        if warnings := chat.warnings:
             text = quote("; ".join(warnings), safe=" !\"#$&'()*+,/:;<=>?@[]")
             self._headers["X-OAM-Warning"] = text[:_WARNING_CHARS].strip()
             self._events += warnings

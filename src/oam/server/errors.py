@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from starlette.responses import Response
 
 from oam.agent.answer import Rejected
-from oam.core.errors import BadValue, ErrorCode, OamError
+from oam.core.errors import BadValue, ErrorCode, OamError, Overflow
 from oam.core.json import JSON, JSONObject, dumps, well_formed
 
 _OPENAI_TYPES = {401: "authentication_error", 403: "forbidden", 429: "rate_limit_error"}
@@ -71,6 +71,17 @@ class ApiError(Exception):
         }
 
 
+class _TooLong(ApiError):
+    def __init__(self, overflow: Overflow) -> None:
+        super().__init__(*_MODEL_ERRORS[overflow.code], overflow.message)
+        self._counts = f"{overflow.tokens} tokens > {overflow.limit_tokens} maximum"
+
+    def anthropic_json(self) -> JSONObject:
+        """Claude Code compacts its conversation only if the message starts with these words."""
+        message = f"prompt is too long: {self._counts}; {self.message}"
+        return ApiError(self.status, self.code, message).anthropic_json()
+
+
 def json_response(
     body: JSON, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
@@ -86,6 +97,8 @@ def bad_field(code: str, where: str, problem: str) -> ApiError:
 def api_error(error: OamError) -> ApiError:
     if isinstance(error, BadValue):
         return _bad_value(error)
+    if isinstance(error, Overflow):
+        return _TooLong(error)
     if isinstance(error, Rejected):
         return ApiError(500, "invalid_json_output", error.message)
     status, code = _MODEL_ERRORS.get(error.code, (500, "generation_failed"))

@@ -1,5 +1,6 @@
 """A request and its reply in no API's dialect, and what a codec does with them."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -22,6 +23,11 @@ class Chat(Struct, frozen=True, kw_only=True):
     instructions: str
     entries: list[Entry]
     first_image: Place | None = None
+    """In a user's message."""
+    without_sight: Mapping[str, Entry | None] = {}
+    """By entry id: what a model that cannot see reads where tool results have images."""
+    prefill: str = ""
+    """A last assistant message. Until `adapted`, `entries` end with it and a prompt to go on."""
     tools: tuple[Tool, ...]
     options: Options
     schema: Schema[Any] | None = None

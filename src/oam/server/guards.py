@@ -13,6 +13,12 @@ from oam.server.page import page_response
 from oam.server.settings import Settings
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
+_CONTAINER_NAMES = (
+    *("host.docker.internal", "gateway.docker.internal", "host.containers.internal"),
+    *("host.lima.internal", "host.orb.internal", "host.rancher-desktop.internal"),
+    *("host.minikube.internal", "host.k3d.internal"),
+)
+"""What containers call this machine. No page can own one: `.internal` is not in the public DNS."""
 _PORT = r"(?::\d{1,5})?"
 _EXPOSED_HEADERS = (
     b"Retry-After, X-OAM-Trimmed-Messages, X-OAM-Tools-By-Name, X-OAM-Warning, X-OAM-Guards"
@@ -28,7 +34,8 @@ class Guards:
         self._origins = _origin_pattern([*loopback, *settings.origins, *settings.preflight_origins])
         self._preflight_origins = _origin_pattern(settings.preflight_origins)
         bind = f"[{settings.host}]" if ":" in settings.host else settings.host
-        names = "|".join(map(re.escape, (*LOOPBACK_NAMES, bind)))
+        hosts = (*LOOPBACK_NAMES, *_CONTAINER_NAMES, *settings.allowed_hosts, bind)
+        names = "|".join(map(re.escape, hosts))
         self._hosts = re.compile(f"(?:{names}){_PORT}", re.IGNORECASE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -79,7 +86,9 @@ class Guards:
         host = headers.get("host")
         applies = is_tcp and self._settings.checks_origin and not self._is_exposed
         if applies and host is not None and not self._hosts.fullmatch(host):
-            problem = f"the Host {host!r} is not allowed; use localhost or 127.0.0.1"
+            problem = (
+                f"the Host {host!r} is not allowed; use localhost, or add it with --allow-host"
+            )
             raise ApiError(403, "host_not_allowed", problem)
 
     def _check_token(self, scope: Scope, headers: Headers) -> None:

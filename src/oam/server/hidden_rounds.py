@@ -12,6 +12,7 @@ from oam.core.calls import ToolCall
 from oam.core.json import dumps
 from oam.core.transcript import Calls, Entry, Output
 from oam.core.turn import Turn
+from oam.server.recent import Recent
 
 MAX_BYTES = 32 * 2**20
 _OVERHEAD_BYTES = 2000
@@ -26,8 +27,7 @@ class _Hidden(Struct, frozen=True):
 
 class HiddenRounds:
     def __init__(self) -> None:
-        self._turns: dict[frozenset[str], tuple[_Hidden, int]] = {}  # least recently used first
-        self._bytes = 0
+        self._turns: Recent[_Hidden] = Recent(MAX_BYTES)
 
     def keep(self, turn: Turn) -> None:
         assert turn.round
@@ -40,11 +40,7 @@ class HiddenRounds:
             calls,
             {c.id: Output(c.id, c.name, outputs[c.id].text) for c in calls if c.id in outputs},
         )
-        key, size = _key(hidden.seen), len(dumps(hidden)) + _OVERHEAD_BYTES
-        self._bytes += size - self._turns.pop(key, (None, 0))[1]
-        self._turns[key] = hidden, size
-        while self._bytes > MAX_BYTES:
-            self._bytes -= self._turns.pop(next(iter(self._turns)))[1]
+        self._turns.put(_key(hidden.seen), hidden, len(dumps(hidden)) + _OVERHEAD_BYTES)
 
     def restored(self, entries: Sequence[Entry]) -> list[Entry]:
         """A client's history, with the hidden calls back in it. Each round's outputs follow it."""
@@ -63,11 +59,8 @@ class HiddenRounds:
         return whole
 
     def _find(self, calls: Sequence[ToolCall]) -> _Hidden | None:
-        key = _key(calls)
-        if key not in self._turns or not all(call in calls for call in self._turns[key][0].seen):
-            return None
-        self._turns[key] = self._turns.pop(key)
-        return self._turns[key][0]
+        hidden = self._turns.get(_key(calls))
+        return hidden if hidden and all(call in calls for call in hidden.seen) else None
 
 
 def _key(calls: Sequence[ToolCall]) -> frozenset[str]:

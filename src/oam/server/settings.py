@@ -13,6 +13,7 @@ from oam.tools.tool import Tool
 MAX_BODY_BYTES = 16 * 2**20
 MAX_HEADER_BYTES = 64 * 2**10
 MAX_QUEUED = 64
+MAX_STOPS = 1024
 DELIVERY_SECONDS = 30
 """For a request to arrive, for an idle connection, and for a client that stops reading."""
 STALL_SECONDS = 120
@@ -39,15 +40,17 @@ class Settings(Struct, frozen=True, kw_only=True):
     """Allowed besides the loopback ones."""
     preflight_origins: tuple[str, ...] = ()
     """Allowed, and answered in a preflight even without `cors`."""
+    allowed_hosts: tuple[str, ...] = ()
+    """Names in the Host header, besides those of loopback and of containers."""
     cors: bool = False
     checks_origin: bool = True
     debug: bool = False
     default_model: str = DEFAULT_MODEL
     """The id that `/health` gives, and `/v1/models` lists first."""
     context: ContextPolicy | None = None
+    """For requests that do not say how to trim. None: they are not trimmed."""
     guards: tuple[GuardName, ...] | None = None
     """None for those of the model's profile."""
-    """For requests that do not say how to trim. None: they are not trimmed."""
 
     @property
     def is_exposed(self) -> bool:

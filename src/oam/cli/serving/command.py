@@ -36,6 +36,12 @@ from oam.cli import flags
     multiple=True,
     help="Let pages of this origin call; * for all. Repeatable.",
 )
+@click.option(
+    "--allow-host",
+    metavar="NAME",
+    multiple=True,
+    help="Answer to this host name too, as behind a proxy. Repeatable.",
+)
 @flags.access
 @click.option(
     "--model-alias", metavar="NAME=system", multiple=True, help="Another model id. Repeatable."

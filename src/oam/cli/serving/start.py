@@ -1,5 +1,6 @@
 """`oam serve`: from flags to a running server."""
 
+import re
 import signal
 import uuid
 from collections.abc import Callable
@@ -28,6 +29,7 @@ from oam.tools.mcp.toolset import McpTools
 from oam.tools.tool import Tool, set_warnings
 
 _DEFAULT_PORT = 1976
+_HOST_NAME = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(:\d{1,5})?", re.ASCII | re.IGNORECASE)
 
 
 class Flags(Struct, frozen=True, kw_only=True):
@@ -46,6 +48,7 @@ class Flags(Struct, frozen=True, kw_only=True):
     token_auto: bool
     public_health: bool
     allow_origin: tuple[str, ...] = ()
+    allow_host: tuple[str, ...] = ()
     allowed_origins: str
     cors: bool
     no_origin_check: bool
@@ -121,6 +124,9 @@ def _settings(flags: Flags) -> Settings:
     for origin in (*origins, *flags.allow_origin):
         if origin not in ("*", "null") and "://" not in origin:
             raise OamError("usage", f"{origin!r} is not an origin; write it as https://{origin}")
+    for name in flags.allow_host:
+        if not _HOST_NAME.fullmatch(name):
+            raise OamError("usage", f"--allow-host takes one name, such as box.lan, not {name!r}")
     pairs = [well_formed(alias).partition("=") for alias in flags.model_alias]
     if not all(name and target for name, _, target in pairs):
         raise OamError("usage", "--model-alias takes NAME=system")
@@ -137,6 +143,7 @@ def _settings(flags: Flags) -> Settings:
         public_health=flags.public_health,
         origins=origins,
         preflight_origins=flags.allow_origin,
+        allowed_hosts=flags.allow_host,
         cors=flags.cors or flags.footgun,
         checks_origin=not (flags.no_origin_check or flags.footgun),
         debug=flags.debug,

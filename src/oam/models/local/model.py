@@ -43,7 +43,9 @@ class LocalModel:
         unload: Callable[[], None],
         lay_out: LayOut | None = None,
     ) -> None:
-        self.info = replace(info, thinks=format_.thinking is not None)
+        self.info = replace(
+            info, thinks=format_.thinking is not None, takes_logit_bias=True, takes_prefill=True
+        )
         self.format = format_
         self._engine = engine
         self._vocabulary = vocabulary

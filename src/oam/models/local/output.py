@@ -30,6 +30,7 @@ class OutputReader:
         call_starts: Sequence[str],
         *,
         follows_a_thought: bool,
+        follows_a_prefill: bool,
     ) -> None:
         self.written = ""
         """The prose before the call, white space included."""
@@ -39,7 +40,7 @@ class OutputReader:
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._unread_markup = len(opens)
         self._closes = closes
-        self._drops_space = vocabulary.adds_space
+        self._drops_space = vocabulary.adds_space and not follows_a_prefill
         self._call_token = call_token
         self._call_starts = call_starts
         self._held = ""

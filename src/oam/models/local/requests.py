@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from oam.core.errors import OamError
 from oam.core.events import Usage
 from oam.core.sampling import GREEDY, Sampling
 from oam.decoding.branches import Branches
@@ -40,12 +41,13 @@ class RequestWriter:
 
     def first(self, step: Step, prompt: Input) -> Request:
         """For the reply, as if no thought came before it."""
+        self._check_tokens(step.sampling)
         room = self._window - prompt.size
         markup_tokens = self._envelope_tokens if envelope.needs_an_envelope(step) else 0
         json_sampling, prose_sampling = self._samplings(step)
         # A profile's biases are fitted without a thought, and would overrule what one concludes.
         biases = {} if self._format.thought_budget(step) else self._biases
-        return Request(
+        request = Request(
             prompt=prompt.tokens,
             branches=self._branches.at_the_start(envelope.enveloped(step)),
             max_tokens=min((step.max_tokens or room) + markup_tokens, room),
@@ -56,6 +58,10 @@ class RequestWriter:
             scores_forced_tokens=step.scores_forced_tokens,
             tiles=prompt.tiles,
         )
+        if step.prefill:  # the choice between a call and words has been made
+            words = self._branches.after_a_prefill(step)
+            return replace(request, branches=[words], first_token_bias=None)
+        return request
 
     def thought(self, step: Step, first: Request, thinking: Thinking) -> Request:
         """Whatever its budget, a thought leaves room for the reply."""
@@ -76,7 +82,7 @@ class RequestWriter:
 
     def reader(self, step: Step, spent: Usage) -> OutputReader:
         may_call = step.mode != "disallowed"
-        opens, closes = self._format.answer_opens if may_call else "", ""
+        opens, closes = self._format.answer_opens if may_call and not step.prefill else "", ""
         if envelope.needs_an_envelope(step):
             opens, closes = opens + envelope.OPENS, envelope.CLOSES
         return OutputReader(
@@ -87,6 +93,7 @@ class RequestWriter:
             call_token=self._branches.call_token if may_call else None,
             call_starts=self._branches.call_starts(step),
             follows_a_thought=bool(self._format.thought_budget(step)),
+            follows_a_prefill=bool(step.prefill),
         )
 
     def after_prose(self, step: Step, first: Request, output: OutputReader) -> Request:
@@ -105,8 +112,16 @@ class RequestWriter:
 
     def after_an_unknown_tool(self, step: Step, last: Request, output: OutputReader) -> Request:
         """No tool that it has can do what the model wanted, so it answers in words."""
-        words = self._branches.in_place_of_an_unknown_tool(step, has_spoken=bool(output.written))
+        has_spoken = bool(step.prefill or output.written)
+        words = self._branches.in_place_of_an_unknown_tool(step, has_spoken=has_spoken)
         return replace(last, branches=[words], first_token_bias=None)
+
+    def _check_tokens(self, sampling: Sampling) -> None:
+        count = len(self._vocabulary.pieces)
+        for token, _ in sampling.logit_bias:
+            if token >= count:
+                problem = f"this model has no token {token}; its ids end at {count - 1}"
+                raise OamError("invalid_request", f"logit_bias: {problem}")
 
     def _samplings(self, step: Step) -> tuple[Sampling, Sampling]:
         """For JSON, and for prose."""

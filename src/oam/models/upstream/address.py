@@ -40,7 +40,8 @@ class Address:
     def url(self, path: str) -> str:
         """`path` lies below the base or, if it starts with a slash, beside its `/v1`."""
         start = self.base.removesuffix("/v1") if path.startswith("/") else f"{self.base}/"
-        return start + path + (f"?{self._query}" if self._query else "")
+        separator = "&" if "?" in path else "?"
+        return start + path + (separator + self._query if self._query else "")
 
     @property
     def headers(self) -> dict[str, str]:

@@ -8,11 +8,11 @@ from contextlib import aclosing
 import httpx2
 import msgspec
 
-from oam.core.errors import OamError
+from oam.core.errors import OamError, Refused
 from oam.core.json import JSONObject, loads
+from oam.core.notices import tell_once
 from oam.models.upstream.address import CONNECT_SECONDS, Address
 from oam.models.upstream.errors import (
-    Refused,
     garbled,
     status_error,
     stream_error,
@@ -27,8 +27,10 @@ _CHUNK = msgspec.json.Decoder(Chunk)
 _DISPENSABLE = {
     "stream_options": None,
     "parallel_tool_calls": None,
+    "top_k": None,
     "max_tokens": "max_completion_tokens",
 }
+_LIMITS = {"max_tokens", "max_completion_tokens"}
 
 _Pools = dict[asyncio.AbstractEventLoop, tuple[httpx2.AsyncClient, object]]
 
@@ -78,7 +80,12 @@ class Client:
         named = {name for name in _DISPENSABLE if (_DISPENSABLE[name] or name) in error.message}
         if isinstance(error, Refused) and named & body.keys():
             self._refused_fields |= named
+            if "top_k" in named:
+                tell_once(f"{self._address.base} refuses top_k, so it samples without")
             return await self._accepted(body)
+        # vLLM wants room for all of the limit. Without one, the rest of the window is the limit.
+        if error.code == "context_size_exceeded" and _LIMITS & body.keys():
+            return await self._accepted({k: v for k, v in body.items() if k not in _LIMITS})
         raise error
 
     async def _send(self, body: JSONObject) -> httpx2.Response:

@@ -7,18 +7,16 @@ from email.utils import parsedate_to_datetime
 
 import httpx2
 
-from oam.core.errors import ErrorCode, OamError
+from oam.core.errors import ErrorCode, OamError, Refused
 from oam.core.json import JSON, dumps, loads, well_formed
 from oam.models.upstream.address import KEY_VARIABLE, Address
 
 _QUOTED_CHARS = 400
-_OVERFLOW = re.compile(r"context[ _](length|size|window)|maximum model length|too long", re.I)
+_OVERFLOW = re.compile(
+    r"context[ _](length|size|window)|maximum model length|max_model_len|too long", re.I
+)
 _FILTERED = re.compile("content_filter|content_policy|guardrail", re.I)
 _LONGEST_WAIT_SECONDS = 86_400
-
-
-class Refused(OamError):
-    """The server would not take the request as it stood. Another form of it may pass."""
 
 
 def status_error(address: Address, status: int, body: bytes, retry_after: str | None) -> OamError:

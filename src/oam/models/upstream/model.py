@@ -7,7 +7,7 @@ from contextlib import aclosing
 from msgspec.structs import replace
 
 from oam.core.calls import ToolCall
-from oam.core.errors import CutOff, OamError
+from oam.core.errors import CutOff, OamError, Overflow, Refused
 from oam.core.events import Usage
 from oam.core.json import JSON, JSONObject, dumps, json_within
 from oam.families.step import Step
@@ -22,10 +22,15 @@ from oam.models.model import (
 )
 from oam.models.upstream.address import Address
 from oam.models.upstream.client import Client
-from oam.models.upstream.errors import Refused
 from oam.models.upstream.profile import Profile
-from oam.models.upstream.reply import Reply
-from oam.models.upstream.request import chat_body, response_formats, thinking_fields, tool_fields
+from oam.models.upstream.reply import Reply, names_the_marker
+from oam.models.upstream.request import (
+    chat_body,
+    lengthened,
+    response_formats,
+    thinking_fields,
+    tool_fields,
+)
 from oam.tools.tool import RESPOND_DIRECTLY
 
 logger = logging.getLogger("oam")
@@ -33,6 +38,9 @@ PARALLEL_STEPS = 256
 _WORDS_BEFORE_A_CALL = 400
 """In characters. A reply that must call and says more than this is not going to."""
 _REMEMBERED_SCHEMAS = 256
+_THOUGHT_SENT = "what the server sent as the answer has turned out to be a thought; ask again"
+_PAST_HALF_TOKENS = 128
+"""Ollama cuts a long prompt to half the window, and half of the first tokens that it keeps."""
 
 Items = AsyncGenerator[Delta | StepEnd, None]
 
@@ -43,6 +51,7 @@ def describe(profile: Profile, context_size: int | None) -> ModelInfo:
         profile.model,
         min(sizes, default=DEFAULT_CONTEXT_SIZE),
         takes_penalties=True,
+        takes_logit_bias=profile.takes_logit_bias,
         sees_images=profile.sees_images,
         thinks=True,
         estimates_tokens=True,
@@ -68,11 +77,19 @@ class UpstreamModel:
         if self._profile.cuts_prompts and not await self.fits(step, self.info.context_size - 1):
             raise await overflow_error(self, step)
         run = _Run(step, self._client, self._profile, self._refused_formats)
-        async with aclosing(run.items()) as items:
-            async for item in items:
-                if (thought := run.new_thought()) and step.thought_budget:
-                    yield Delta("", item.usage, thought=thought)
-                yield item
+        try:
+            async with aclosing(run.items()) as items:
+                async for item in items:
+                    if (thought := run.new_thought()) and step.thought_budget:
+                        yield Delta("", item.usage, thought=thought)
+                    yield item
+        except OamError as error:
+            if error.code != "context_size_exceeded":
+                raise
+            # The server says that it does not fit, whatever our estimate of either count says.
+            tokens = estimated_input(step)
+            limit = (self.info.context_size if self._knows_window else tokens) - 1
+            raise Overflow(error.message, max(tokens, limit + 1), limit) from None
 
     async def persist(self, *, conversation: bool) -> None:
         """The server keeps its own cache."""
@@ -177,16 +194,28 @@ class _Run:
 
     async def _read_the_tools(self, plain: JSONObject, reply: Reply) -> bool:
         """If the prompt is as long without the tools, the server has dropped them."""
-        probe = Reply()
-        if reply.usage:
-            async with aclosing(self._client.complete(plain | {"max_tokens": 1}, probe)) as chunks:
-                async for _ in chunks:
-                    pass
-        if reply.usage and probe.usage and reply.usage.input_tokens > probe.usage.input_tokens:
+        without = await self._prompt_tokens(plain | {"max_tokens": 1}) if reply.usage else None
+        if reply.usage and without and reply.usage.input_tokens > without:
             self._profile.shows_tools = True
         else:
             self._learn("there is no sign that the tools reach the model", is_forced=False)
         return bool(self._profile.shows_tools)
+
+    async def _prompt_tokens(self, body: JSONObject) -> int | None:
+        probe = Reply()
+        async with aclosing(self._client.complete(body, probe)) as chunks:
+            async for _ in chunks:
+                pass
+        return probe.usage.input_tokens if probe.usage else None
+
+    async def _was_cut(self, body: JSONObject, tokens: int) -> bool:
+        """A prompt may be just as long as a cut one. But only a cut one stays so when it grows."""
+        if not (self._profile.cuts_prompts and (window := self._profile.window)):
+            return False
+        if tokens >= window:
+            return True
+        is_suspect = tokens == window - 1 or 0 <= tokens - window // 2 <= _PAST_HALF_TOKENS
+        return is_suspect and await self._prompt_tokens(lengthened(body)) == tokens
 
     def _learn(self, finding: str, *, is_forced: bool) -> None:
         what = "forced calls" if is_forced else "calls"
@@ -247,7 +276,7 @@ class _Run:
         body = body | thinking_fields(step.thought_budget, takes_budget=takes_budget)
         if reply not in self._replies:
             self._replies.append(reply)
-        async with aclosing(self._client.complete(body, reply)) as chunks:
+        async with aclosing(self._apart_from_thought(body, reply, step)) as chunks:
             async for _ in chunks:
                 self._usage = before + (reply.usage or Usage(read, 0, len(reply.text) // 4))
                 yield
@@ -255,11 +284,29 @@ class _Run:
             written = estimated_tokens(reply.text + dumps(reply.calls() or ""))
             thought = estimated_tokens(reply.thought)
             self._usage = before + Usage(read, 0, written + thought, thought)
-        elif self._profile.cuts_prompts and reply.usage.input_tokens >= (
-            self._profile.window or 2**62
-        ):
+        elif await self._was_cut(body, reply.usage.input_tokens):
             problem = f"the input does not fit the server's window of {self._profile.window} tokens"
             raise OamError("context_size_exceeded", problem)
+
+    async def _apart_from_thought(
+        self, body: JSONObject, reply: Reply, step: Step
+    ) -> AsyncGenerator[None, None]:
+        """Fills `reply`, and learns whether the server's template opens a thought for the model."""
+        known, is_asked = self._profile.opens_thought, bool(step.thought_budget)
+        opens, sent_chars = known.get(is_asked), self._sent_chars
+        reply.may_begin_in_thought = opens or (opens is None and not names_the_marker(body))
+        reply.holds_text = is_asked or bool(opens)
+        async with aclosing(self._client.complete(body, reply)) as chunks:
+            async for _ in chunks:
+                if reply.began_in_thought and not opens:
+                    opens = known[is_asked] = True
+                    if self._sent_chars > sent_chars:  # the next attempt holds its text back
+                        raise OamError("generation_failed", _THOUGHT_SENT)
+                if opens and reply.finish_reason == "length":
+                    reply.cut_off_in_thought()
+                yield
+        if reply.may_begin_in_thought and reply.finish_reason == "stop" and not step.schema:
+            known.setdefault(is_asked, False)
 
     def _delta(self, reply: Reply) -> Delta:
         fresh, self._sent_chars = reply.text[self._sent_chars :], len(reply.text)

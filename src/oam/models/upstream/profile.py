@@ -1,6 +1,7 @@
 """Asks a server, once, what it serves and what it can do."""
 
 from collections.abc import Callable
+from urllib.parse import urlencode
 
 import httpx2
 from msgspec import Struct
@@ -26,8 +27,11 @@ class Profile(Struct, kw_only=True):
     window: int | None = None
     sees_images: bool = True
     takes_thought_budget: bool = False
+    takes_logit_bias: bool = True
     cuts_prompts: bool = False
     """It drops what does not fit, and does not say so."""
+    opens_thought: dict[bool, bool] = {}
+    """Whether a reply begins inside a thought, by whether one was asked for. Replies settle it."""
 
 
 def ask_server(address: Address, *, may_load: bool) -> Profile:
@@ -52,16 +56,19 @@ def ask_server(address: Address, *, may_load: bool) -> Profile:
             raise OamError("model_unavailable", error.message)
         entry = _chosen(address, _objects(_document(listing).get("data")))
         profile = Profile(model=entry["id"], window=_window(entry) or _window(entry.get("meta")))
+        load_seconds = address.silence_seconds if may_load else 0
         match entry.get("owned_by"):
             case "oam":
                 profile.shows_tools = profile.forces_calls = profile.takes_thought_budget = True
+                profile.takes_logit_bias = "logit_bias" in str(entry.get("supported_parameters"))
+                profile.opens_thought = {False: False, True: False}
             case "llamacpp":
-                _ask_llama_server(fetch, profile)
+                _ask_llama_server(fetch, profile, load_seconds)
             case "organization_owner":  # LM Studio
                 length = fetch(f"/api/v0/models/{profile.model}").get("loaded_context_length")
                 profile.window = _window({"n_ctx": length})
             case str() if ":" in profile.model:
-                _ask_ollama(fetch, profile, address.silence_seconds if may_load else 0)
+                _ask_ollama(fetch, profile, load_seconds)
     return profile
 
 
@@ -77,9 +84,13 @@ def _chosen(address: Address, entries: list[JSONObject]) -> JSONObject:
     raise OamError("usage", f"{address.base} has several models; add #name to the URL: {names}")
 
 
-def _ask_llama_server(fetch: Fetch, profile: Profile) -> None:
+def _ask_llama_server(fetch: Fetch, profile: Profile, load_seconds: float) -> None:
+    """As a router, it must be told which model is meant, and loads that one to answer."""
     profile.takes_thought_budget = True
-    properties = fetch("/props")
+    path = f"/props?{urlencode({'model': profile.model})}"
+    properties = (
+        fetch(path, None, load_seconds) if load_seconds else fetch(f"{path}&autoload=false")
+    )
     profile.window = _window(properties.get("default_generation_settings")) or profile.window
     if isinstance(modalities := properties.get("modalities"), dict):
         profile.sees_images = bool(modalities.get("vision"))
@@ -93,6 +104,7 @@ def _ask_ollama(fetch: Fetch, profile: Profile, load_seconds: float) -> None:
         return
     profile.shows_tools, profile.sees_images = "tools" in capabilities, "vision" in capabilities
     profile.forces_calls, profile.cuts_prompts = False, True
+    profile.takes_logit_bias = False
     if load_seconds:
         fetch("/api/generate", named, load_seconds)  # without a prompt, this only loads
     for running in _objects(fetch("/api/ps").get("models")):

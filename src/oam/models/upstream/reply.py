@@ -6,12 +6,17 @@ from msgspec import Struct
 
 from oam.core.calls import ToolCall, new_call_id
 from oam.core.events import Usage
-from oam.core.json import JSON, loads, well_formed
+from oam.core.json import JSON, dumps, loads, well_formed
 from oam.core.stops import split_at_stop
 
 _THINKS, _THOUGHT = "<think>", "</think>"
 _CALL_STARTS = ("<tool_call", "<function", "<|tool", "<|python", "[TOOL_CALLS]", '{"name"')
 _NOISE = re.compile(r"\A(```(json)?)?(\[(?=\{|\Z))?")
+
+
+def names_the_marker(messages: JSON) -> bool:
+    """A reply to these may well hold the closing marker as text."""
+    return _THOUGHT in dumps(messages)
 
 
 class _Function(Struct):
@@ -68,6 +73,11 @@ class _Draft(Struct):
 
 class Reply:
     def __init__(self) -> None:
+        self.may_begin_in_thought = False
+        """A template may open the thought itself, so that only the closing marker arrives."""
+        self.holds_text = False
+        """Until it is clear whether the text is such a thought."""
+        self.began_in_thought = False
         self.text = ""
         """Without a thought that leads it."""
         self.thought = ""
@@ -112,6 +122,11 @@ class Reply:
             calls.append(ToolCall(new_call_id(), draft.name, arguments))
         return calls
 
+    def cut_off_in_thought(self) -> None:
+        """The limit fell before the closing marker, so all that came is thought."""
+        if self._may_be_thought(self.text):
+            self.thought, self.text = self.text.strip(), ""
+
     @property
     def may_be_call_text(self) -> bool:
         """So far, the text could be the start of a call that the server has not recognized."""
@@ -127,17 +142,36 @@ class Reply:
         return "" if "```json".startswith(start) else _NOISE.sub("", start)
 
     def _add_text(self, piece: str) -> None:
-        if self.text:
-            self.text += well_formed(piece)
+        piece = well_formed(piece)
+        if self.text and not self._closes_a_thought(self.text, piece):
+            self.text += piece
             return
-        self._start += well_formed(piece)
+        before, self.text = self.text or self._start, ""
+        self.began_in_thought = self.began_in_thought or self._closes_a_thought(before, piece)
+        self._start = before + piece
         start = self._start.lstrip()
-        if start.startswith(_THINKS):
+        if self.began_in_thought or start.startswith(_THINKS):
             thought, rest, _ = split_at_stop(start.removeprefix(_THINKS), [_THOUGHT])
             self.thought = thought.strip()
             self.text = rest.partition(_THOUGHT)[2].lstrip("\n")
-        elif start and (self.finish_reason or not _THINKS.startswith(start)):
+        elif start and (self.finish_reason or not (_THINKS.startswith(start) or self._waits)):
             self.text = self._start
+
+    @property
+    def _waits(self) -> bool:
+        return self.holds_text and self._may_be_thought(self._start)
+
+    def _may_be_thought(self, text: str) -> bool:
+        is_json = text[:100].lstrip().startswith(("{", "["))
+        return self.may_begin_in_thought and not (self.thought or self.began_in_thought or is_json)
+
+    def _closes_a_thought(self, before: str, piece: str) -> bool:
+        """A marker that is quoted, or that follows its opening one, is being written about."""
+        if _THOUGHT not in before[1 - len(_THOUGHT) :] + piece:
+            return False
+        thought = (before + piece).partition(_THOUGHT)[0]
+        is_mentioned = _THINKS in thought or thought.endswith(("`", '"', "'"))
+        return self._may_be_thought(thought) and not is_mentioned
 
     def _add_call(self, part: _CallPart) -> None:
         """Some servers give every call the index 0, and some give none."""

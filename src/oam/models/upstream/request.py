@@ -33,10 +33,21 @@ def chat_body(step: Step, *, keeps_calls: bool) -> JSONObject:
         "seed": sampling.seed,
         "presence_penalty": sampling.presence_penalty or None,
         "frequency_penalty": sampling.frequency_penalty or None,
+        "logit_bias": {str(token): bias for token, bias in sampling.logit_bias} or None,
         "max_tokens": step.max_tokens,
     }
     messages = [*system, *_messages(entries if keeps_calls else without_calls(entries))]
     return {"messages": messages} | {k: v for k, v in settings.items() if v is not None}
+
+
+def lengthened(body: JSONObject) -> JSONObject:
+    """The same request with a few tokens more in its last message, and one token to write."""
+    *earlier, last = body["messages"]
+    content, more = last["content"], " 1 2 3"
+    content = (
+        content + more if isinstance(content, str) else [*content, {"type": "text", "text": more}]
+    )
+    return body | {"messages": [*earlier, last | {"content": content}], "max_tokens": 1}
 
 
 def thinking_fields(budget: int | None, *, takes_budget: bool) -> JSONObject:

@@ -1,5 +1,6 @@
 """OpenAI's Chat Completions API."""
 
+import re
 import time
 from typing import Annotated, Any, Literal
 
@@ -10,14 +11,18 @@ from oam import __version__
 from oam.core.calls import ToolCall
 from oam.core.events import TokenScore, Usage
 from oam.core.json import JSON, JSONObject, Place, dumps
-from oam.core.turn import Penalty
+from oam.core.turn import Bias, Penalty
+from oam.server.codecs.answer_format import chat_schema
 from oam.server.codecs.fields import (
     BODY,
+    THOUGHT_PARTS,
     Common,
+    Part,
     Typed,
-    answer_schema,
     effort_budget,
     fault,
+    joined,
+    one_part,
     parse,
     parts_of,
     text_of,
@@ -28,6 +33,7 @@ from oam.server.codecs.toolbox import Toolbox, choice_options, model_name
 from oam.server.codecs.writing import SentArguments, data, logprobs_json, new_id
 from oam.server.errors import ApiError
 from oam.server.exchange import Choice, More, OpenCall, Output, Reply, Thinking
+from oam.server.settings import MAX_STOPS
 from oam.tools.slips import check_definition
 
 _FINISH_REASONS = {
@@ -37,7 +43,6 @@ _FINISH_REASONS = {
     "refusal": "content_filter",
 }
 _DONE = "data: [DONE]\n\n"
-_MAX_STOPS = 4
 
 
 class _Request(Common, kw_only=True):
@@ -46,13 +51,14 @@ class _Request(Common, kw_only=True):
     seed: int | None = None
     max_completion_tokens: int | None = None
     max_tokens: int | None = None
-    stop: str | Annotated[list[str], Meta(max_length=_MAX_STOPS)] = []
+    stop: str | Annotated[list[str], Meta(max_length=MAX_STOPS)] = []
     n: Annotated[int, Meta(ge=1, le=128)] = 1
     logprobs: bool = False
     top_logprobs: Annotated[int, Meta(ge=0, le=20)] = 0
     presence_penalty: Penalty = 0
     frequency_penalty: Penalty = 0
-    response_format: JSON = None
+    logit_bias: JSON = None
+    top_k: Annotated[int, Meta(ge=-1)] = 0
     stream_options: JSON = {}
     functions: list[JSON] = []
     reasoning_effort: JSON = None
@@ -71,6 +77,7 @@ class _TemplateOptions(Struct):
 class _Message(Struct):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: JSON = None
+    name: str = ""
     refusal: str = ""
     tool_calls: list[JSON] = []
     tool_call_id: str | None = None
@@ -109,9 +116,7 @@ class ChatCodec:
             function, place = _function(definition, BODY.at("tools", index))
             check_definition(definition, BODY.at("tools", index))
             toolbox.add(function.name, function.description, function.parameters, place)
-        schema = answer_schema(
-            request.response_format, BODY.at("response_format"), inside="json_schema"
-        )
+        schema = chat_schema(document)
         limit = "max_tokens" if request.max_completion_tokens is None else "max_completion_tokens"
         self.chat = request.chat(
             history,
@@ -123,6 +128,8 @@ class ChatCodec:
             max_tokens=token_limit(getattr(request, limit), limit),
             think=_think(request),
             seed=request.seed,
+            top_k=request.top_k if request.top_k > 0 else None,
+            logit_bias=_logit_bias(request.logit_bias),
             presence_penalty=request.presence_penalty,
             frequency_penalty=request.frequency_penalty,
             top_logprobs=request.top_logprobs if request.logprobs else None,
@@ -255,6 +262,15 @@ def _think(request: _Request) -> bool | int | None:
     return effort or switch
 
 
+def _logit_bias(document: JSON) -> tuple[tuple[int, float], ...]:
+    place, pairs = BODY.at("logit_bias"), []
+    for token, bias in parse(document or {}, JSONObject, place).items():
+        if not re.fullmatch("[0-9]{1,9}", token):
+            raise fault("invalid_value", place, f"{token!r} is not a token's id")
+        pairs.append((int(token), place.at(token).convert(bias, Bias)))
+    return tuple((token, bias) for token, bias in pairs if bias)
+
+
 def _function(document: JSON, place: Place) -> tuple[_Function, Place]:
     if isinstance(document, dict) and document.get("type") not in ("function", None):
         kind = parse(document, Typed, place).type
@@ -265,30 +281,52 @@ def _function(document: JSON, place: Place) -> tuple[_Function, Place]:
     return parse(parse(document, _Wrapped, place).function, _Function, inner), inner
 
 
-def _history(messages: list[JSON]) -> History:
+def _history(documents: list[JSON]) -> History:
     history = History()
-    for index, document in enumerate(messages):
+    messages = [parse(m, _Message, BODY.at("messages", i)) for i, m in enumerate(documents)]
+    # A lone assistant's name tells the model nothing, and it would begin its answers with it.
+    names_assistants = len({m.name for m in messages if m.role == "assistant" and m.name}) > 1
+    for index, message in enumerate(messages):
         place = BODY.at("messages", index)
-        message = parse(document, _Message, place)
+        content_place = place.at("content")
         if message.role == "user":
-            history.user(parts_of(message.content, place.at("content")))
-            continue
-        text = text_of(message.content, place.at("content"))
-        if message.role == "assistant":
-            history.close_round()
-            history.assistant(text or message.refusal)
-            for position, listed in enumerate(message.tool_calls):
-                at = place.at("tool_calls", position)
-                call = parse(listed, _Call, at)
-                function = parse(call.function, _Function, at.at("function"))
-                history.call(call.id, model_name(function.name), function.arguments, at.at("id"))
+            history.user(_spoken_by(message.name, parts_of(message.content, content_place)))
+        elif message.role == "assistant":
+            _read_assistant(message, message.name if names_assistants else "", place, history)
         elif message.role != "tool":
-            history.system(text)
+            history.system(
+                joined(_spoken_by(message.name, [text_of(message.content, content_place)]))
+            )
         elif message.tool_call_id is None:
             raise fault("missing_required_parameter", place.at("tool_call_id"), "it is required")
         else:
-            history.result(message.tool_call_id, text, place.at("tool_call_id"))
+            history.result(
+                message.tool_call_id, place.at("tool_call_id"), message.content, content_place
+            )
     return history
+
+
+def _read_assistant(message: _Message, name: str, place: Place, history: History) -> None:
+    def read(document: JSON, at: Place) -> Part | None:
+        return None if parse(document, Typed, at).type in THOUGHT_PARTS else one_part(document, at)
+
+    text = joined(parts_of(message.content, place.at("content"), read)) or message.refusal
+    history.close_round()
+    history.assistant(joined(_spoken_by(name, [text])))
+    for position, listed in enumerate(message.tool_calls):
+        at = place.at("tool_calls", position)
+        call = parse(listed, _Call, at)
+        function = parse(call.function, _Function, at.at("function"))
+        history.call(call.id, model_name(function.name), function.arguments, at.at("id"))
+
+
+def _spoken_by(name: str, parts: list[Part]) -> list[Part]:
+    """Few templates have a place for a speaker's name, so it leads the text."""
+    if not (name and any(parts)):
+        return parts
+    if isinstance(parts[0], str):
+        return [f"{name}: {parts[0]}", *parts[1:]]
+    return [f"{name}:", *parts]
 
 
 def _usage_json(usage: Usage) -> JSONObject:

@@ -1,6 +1,6 @@
 """Reading a request's fields: null means absent, and a fault names its place."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
 
 from msgspec import Meta, Struct
@@ -25,6 +25,8 @@ T = TypeVar("T")
 BODY = Place("request")
 
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
+THOUGHT_PARTS = ("thinking", "redacted_thinking", "reasoning")
+"""A model does not read its earlier thoughts again."""
 _IMAGE_PARTS = ("image_url", "input_image", "image")
 
 
@@ -62,12 +64,14 @@ class Common(Struct, kw_only=True):
             instructions=history.instructions,
             entries=entries,
             first_image=history.first_image,
+            without_sight=history.without_sight,
+            prefill=history.prefill,
             tools=toolbox.tools,
             options=Options(temperature=self.temperature, top_p=self.top_p, **options),
             schema=schema,
             stream=self.stream,
             context=self._context(),
-            warnings=(*toolbox.warnings, *(schema.warnings if schema else ())),
+            warnings=(*history.warnings, *toolbox.warnings, *(schema.warnings if schema else ())),
         )
 
     def _context(self) -> ContextPolicy | None:
@@ -120,14 +124,17 @@ class Attached(Struct, frozen=True):
 Part = str | Attached
 
 
-def parts_of(content: JSON, place: Place) -> list[Part]:
-    """A string, or an array of parts. Nothing is dropped in silence, and no URL is fetched."""
+def parts_of(
+    content: JSON, place: Place, read: Callable[[JSON, Place], Part | None] | None = None
+) -> list[Part]:
+    """A string, or an array of parts. No URL is fetched. `read` gives None for a part to skip."""
     if isinstance(content, str | None):
         return [content or ""]
     if not isinstance(content, list):
         raise fault("invalid_type", place, "expected a string or an array of parts")
     check_count(sum(isinstance(p, dict) and p.get("type") in _IMAGE_PARTS for p in content))
-    return [one_part(part, place.at(index)) for index, part in enumerate(content)]
+    parts = ((read or one_part)(part, place.at(index)) for index, part in enumerate(content))
+    return [part for part in parts if part is not None]
 
 
 def text_of(content: JSON, place: Place) -> str:
@@ -138,7 +145,7 @@ def joined(parts: Sequence[Part]) -> str:
     texts = []
     for part in parts:
         if isinstance(part, Attached):
-            raise fault("invalid_image", part.place, "only a user message can hold an image")
+            raise fault("invalid_image", part.place, "an image needs a user or tool message")
         texts.append(part)
     return "\n".join(texts)
 

@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from oam.core.calls import ToolCall, ToolOutput
+from oam.core.calls import ToolCall
 from oam.core.events import Usage
 from oam.core.json import JSON, JSONObject, Place, dumps
 from oam.core.turn import Count, Positive
 from oam.server.codecs.fields import (
     BODY,
+    THOUGHT_PARTS,
     Common,
     Typed,
     answer_schema,
@@ -27,6 +28,7 @@ from oam.server.codecs.toolbox import Toolbox, model_name
 from oam.server.codecs.writing import SentArguments, named_event, new_id
 from oam.server.errors import ApiError
 from oam.server.exchange import Choice, More, OpenCall, Output, Reply, Thinking
+from oam.server.settings import MAX_STOPS
 from oam.tools.slips import check_definition
 
 _STOP_REASONS = {
@@ -39,14 +41,14 @@ _STOP_REASONS = {
 }
 # Claude Code sends a line that changes with each request, and would spoil the prefix cache.
 _BILLING_LINE = re.compile(r"^x-anthropic-billing-header:.*\n?", re.MULTILINE)
-_NOT_FOR_THE_MODEL = ("thinking", "redacted_thinking", "server_tool_use")
+_NOT_FOR_THE_MODEL = (*THOUGHT_PARTS, "server_tool_use")
 
 
 class _Request(Common, kw_only=True):
     messages: Annotated[list[JSON], Meta(min_length=1)]
     system: JSON = None
     max_tokens: int | None = None
-    stop_sequences: Annotated[list[str], Meta(max_length=64)] = []
+    stop_sequences: Annotated[list[str], Meta(max_length=MAX_STOPS)] = []
     top_k: Count = 0
     output_config: JSONObject = {}
     output_format: JSON = None
@@ -245,8 +247,13 @@ def _read_message(document: JSON, place: Place, history: History) -> None:
             history.call(use.id, model_name(use.name), use.input, at.at("id"))
         elif kind == "tool_result":
             result = parse(block, _Result, at)
-            output = ToolOutput(text_of(result.content, at.at("content")), result.is_error)
-            history.result(result.tool_use_id, output.text, at.at("tool_use_id"))
+            history.result(
+                result.tool_use_id,
+                at.at("tool_use_id"),
+                result.content,
+                at.at("content"),
+                is_error=result.is_error,
+            )
             results += 1
         elif kind not in _NOT_FOR_THE_MODEL and not kind.endswith("_tool_result"):
             parts.append(one_part(block, at))

@@ -1,4 +1,4 @@
-"""OpenAI's Responses API, without stored state."""
+"""OpenAI's Responses API."""
 
 import time
 from typing import Annotated, Any, Literal
@@ -21,6 +21,7 @@ from oam.server.codecs.fields import (
 from oam.server.codecs.history import History
 from oam.server.codecs.responses_input import read_items, read_tools
 from oam.server.codecs.responses_output import CUT_OFF, OutputItems
+from oam.server.codecs.responses_store import ResponseStore
 from oam.server.codecs.toolbox import Toolbox, choice_options
 from oam.server.codecs.writing import named_event, new_id
 from oam.server.errors import ApiError
@@ -38,6 +39,8 @@ class _Request(Common, kw_only=True):
     top_logprobs: Annotated[int, Meta(ge=0, le=20)] = 0
     metadata: JSONObject = {}
     reasoning: JSONObject = {}
+    previous_response_id: str | None = None
+    store: bool = True
 
 
 class _Choice(Struct):
@@ -49,20 +52,21 @@ class _Choice(Struct):
 
 
 class ResponsesCodec:
-    def __init__(self, document: JSONObject) -> None:
-        for feature in ("previous_response_id", "conversation"):
-            if document.get(feature):
-                problem = "this server is stateless; send the whole conversation in 'input'"
-                raise ApiError(501, None, f"'{feature}' is not supported: {problem}")
+    def __init__(self, document: JSONObject, store: ResponseStore) -> None:
+        if document.get("conversation"):
+            problem = "send 'previous_response_id', or the whole conversation in 'input'"
+            raise ApiError(501, None, f"'conversation' is not supported: {problem}")
         if document.get("background") is True:
             raise ApiError(501, None, "'background' responses are not supported")
         request = parse(document, _Request, BODY)
         history = History()
         history.system(request.instructions or "")
-        if isinstance(request.input, str):
-            history.user([request.input])
-        else:
-            read_items(request.input, history)
+        items = request.input
+        if isinstance(items, str):
+            items = [{"role": "user", "content": items}]
+        self._store = store if request.store else None
+        self._given = store.conversation(request.previous_response_id, items)
+        read_items(self._given, history)
         entries = history.entries(BODY.at("input"))
         self._toolbox = toolbox = Toolbox()
         custom = read_tools(request.tools, BODY.at("tools"), toolbox)
@@ -91,17 +95,10 @@ class ResponsesCodec:
             "output": [],
             "text": request.text | {"format": request.text.get("format") or {"type": "text"}},
             **{name: getattr(request, name) for name in (*echoed, *echoed_too)},
-            **dict.fromkeys(("store", "background"), False),
-            **dict.fromkeys(
-                (
-                    "error",
-                    "incomplete_details",
-                    "previous_response_id",
-                    "reasoning",
-                    "user",
-                    "usage",
-                )
-            ),
+            "previous_response_id": request.previous_response_id,
+            "store": request.store,
+            "background": False,
+            **dict.fromkeys(("error", "incomplete_details", "reasoning", "user", "usage")),
         }
         self._output = OutputItems(toolbox, custom)
 
@@ -135,6 +132,8 @@ class ResponsesCodec:
         return self._finished(reply)
 
     def _finished(self, reply: Reply) -> JSONObject:
+        if self._store:
+            self._store.keep(self._response["id"], self._given, self._output.items)
         is_cut_off = reply.choices[0].ending in CUT_OFF
         return self._response | {
             "status": "incomplete" if is_cut_off else "completed",

@@ -5,10 +5,10 @@ from typing import Literal
 from msgspec import Struct
 
 from oam.core.json import JSON, Place
-from oam.server.codecs.fields import BODY, Typed, fault, joined, parse, parts_of, text_of
+from oam.server.codecs.fields import Typed, fault, joined, parse, parts_of
 from oam.server.codecs.history import History
+from oam.server.codecs.responses_store import Placed
 from oam.server.codecs.toolbox import Toolbox, model_name
-from oam.server.errors import ApiError
 from oam.tools.slips import check_definition
 
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
@@ -44,9 +44,8 @@ class _Tool(Struct):
     tools: list[JSON] = []
 
 
-def read_items(items: list[JSON], history: History) -> None:
-    for index, item in enumerate(items):
-        place = BODY.at("input", index)
+def read_items(items: list[Placed], history: History) -> None:
+    for item, place in items:
         match kind := parse(item, _Item, place).type:
             case "message":
                 message = parse(item, _Message, place)
@@ -68,11 +67,7 @@ def read_items(items: list[JSON], history: History) -> None:
             case "function_call_output" | "custom_tool_call_output":
                 output = parse(item, _Output, place)
                 history.result(
-                    output.call_id, text_of(output.output, place.at("output")), place.at("call_id")
-                )
-            case "item_reference":
-                raise ApiError(
-                    501, None, "'item_reference' is not supported: this server is stateless"
+                    output.call_id, place.at("call_id"), output.output, place.at("output")
                 )
             case _ if kind != "reasoning" and not kind.endswith(("_call", "_output")):
                 raise fault(
