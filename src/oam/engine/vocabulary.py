@@ -35,7 +35,10 @@ class Vocabulary:
         begin: int | None = None,
         adds_begin: bool = False,
         trims_after: Set[int] = frozenset(),
+        infill: Sequence[int] = (),
     ) -> None:
+        self.infill = infill
+        """The tokens before a prefix, a suffix and the middle, if the model has them."""
         self.pieces = pieces
         self.special = special
         self.ends = ends
@@ -64,11 +67,12 @@ class Vocabulary:
         return Vocabulary(
             self.pieces,
             self._tokenize,
-            special=self.special - plain,
+            special=self.special - (plain - {*self.infill}),
             ends=self.ends,
             begin=self.begin,
             adds_begin=self._adds_begin,
             trims_after=self._trims_after,
+            infill=self.infill,
         )
 
     def shield(self, text: str) -> str:

@@ -23,11 +23,21 @@ class Objection(Struct, frozen=True):
     advice: Advice
 
 
+class Raw(Struct, frozen=True):
+    """A prompt that no template is put around. Its writer means the special tokens in it."""
+
+    text: str
+    suffix: str = ""
+    """With one, the model fills in what stands between the two."""
+
+
 class Step(Struct, frozen=True, kw_only=True):
     instructions: str = ""
     entries: Sequence[Entry]
     prefill: str = ""
     """The reply goes on from these words. Not with a schema, a forced call or a thought."""
+    raw: Raw | None = None
+    """A model that takes a prefill reads this alone. Not with tools or a thought."""
     tools: Sequence[Tool] = ()
     """The turn's tools. They stay the same through a turn, and so does a cached prompt."""
     by_name: frozenset[str] = frozenset()

@@ -105,6 +105,11 @@ class Weights:
             ends.insert(0, end)
         if not ends:
             raise OamError("model_unavailable", f"{self.path}: has no token that ends a reply")
+        infill = (
+            llama_cpp.llama_vocab_fim_pre(vocab),
+            llama_cpp.llama_vocab_fim_suf(vocab),
+            llama_cpp.llama_vocab_fim_mid(vocab),
+        )
         return Vocabulary(
             pieces,
             self.tokenize,
@@ -114,6 +119,7 @@ class Weights:
             begin=begin if begin >= 0 else None,
             adds_begin=llama_cpp.llama_vocab_get_add_bos(vocab),
             trims_after=trims_after,
+            infill=infill if {*infill} <= {*special} else (),
         )
 
 

@@ -17,7 +17,7 @@ OPENS, CLOSES = f'{{"{_KEY}": ', "}"
 
 
 def needs_an_envelope(step: Step) -> bool:
-    if step.schema is None or step.schema.request:
+    if step.schema is None or step.schema.request or step.raw:
         return False
     forms = alternatives(step.schema.shape, step.schema.shape)
     return all("enum" in form or form.get("type", "object") != "object" for form in forms)

@@ -12,7 +12,7 @@ from oam.engine.pictures import Tile
 from oam.engine.prefix_store import common_length
 from oam.engine.vocabulary import IMAGE, Vocabulary
 from oam.families.prompt import PromptWriter
-from oam.families.step import Step
+from oam.families.step import Raw, Step
 from oam.models.local.envelope import enveloped
 
 _SAMPLE_CHARS_PER_TOKEN = 16
@@ -37,6 +37,9 @@ class InputEncoder:
         self._lay_out = lay_out
 
     def encode(self, step: Step) -> Input:
+        if step.raw:
+            tokens, size = self._sampled(self._raw_text(step.raw), is_start=True)
+            return Input(tokens, {}, size)
         text, *after_images = self._writer.text(enveloped(step)).split(IMAGE)
         tokens, size = self._sampled(text, is_start=True)
         tiles: dict[int, Tile] = {}
@@ -60,6 +63,15 @@ class InputEncoder:
             other = self.encode(replace(step, entries=entries, schema=None, rejection=None))
             tokens = tokens[: common_length(tokens, other.tokens)]
         return tokens
+
+    def _raw_text(self, raw: Raw) -> str:
+        if not raw.suffix:
+            return raw.text
+        if not self._vocabulary.infill:
+            raise OamError("invalid_request", "this model has no tokens to fill in before a suffix")
+        before, between, after = map(self._vocabulary.text, self._vocabulary.infill)
+        shield = self._vocabulary.shield
+        return before + shield(raw.text) + between + shield(raw.suffix) + after
 
     def _sampled(self, text: str, *, is_start: bool) -> tuple[list[int], int]:
         sample = text[: _SAMPLE_CHARS_PER_TOKEN * self._window]

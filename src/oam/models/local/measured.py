@@ -45,4 +45,4 @@ def _key(step: Step) -> Hashable:
     objects = tuple(map(id, (*step.entries, *step.tools, step.schema)))
     thinks = None if step.thought_budget is None else step.thought_budget > 0
     steering = step.by_name, step.mode, step.rejection, step.objections, thinks
-    return step.instructions, step.prefill, objects, steering
+    return step.instructions, step.prefill, step.raw, objects, steering

@@ -58,7 +58,7 @@ class RequestWriter:
             scores_forced_tokens=step.scores_forced_tokens,
             tiles=prompt.tiles,
         )
-        if step.prefill:  # the choice between a call and words has been made
+        if step.prefill or (step.raw and not step.schema):  # the words have begun
             words = self._branches.after_a_prefill(step)
             return replace(request, branches=[words], first_token_bias=None)
         return request
@@ -93,7 +93,7 @@ class RequestWriter:
             call_token=self._branches.call_token if may_call else None,
             call_starts=self._branches.call_starts(step),
             follows_a_thought=bool(self._format.thought_budget(step)),
-            follows_a_prefill=bool(step.prefill),
+            follows_a_prefill=bool(step.prefill or step.raw),
         )
 
     def after_prose(self, step: Step, first: Request, output: OutputReader) -> Request:
