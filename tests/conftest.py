@@ -20,7 +20,7 @@ for number in (signal.SIGINT, signal.SIGHUP):
 
 @pytest.fixture(scope="session", autouse=True)
 def own_folders(tmp_path_factory):
-    """No test reads or writes the user's own models, cache or state."""
+    """No test reads or writes the user's own models, config, cache or state."""
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("OAM_", "APFEL_"))]:
@@ -28,6 +28,9 @@ def own_folders(tmp_path_factory):
         patch.setenv("OAM_MODELS_DIR", str(downloads.FOLDER / "models"))
         patch.setenv("OAM_CACHE_DIR", str(home / "cache"))
         patch.setenv("OAM_STATE_DIR", str(home / "state"))
+        patch.setenv("OAM_CONFIG", os.devnull)
+        for name in ("OLLAMA_MODELS", "LMSTUDIO_HOME", "HF_HUB_CACHE"):
+            patch.setenv(name, str(home / name))
         yield
 
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from support.command import Terminal, calls, tool
+from support.noise import byte_model
 
 from oam import Agent, ModelStep, open_model
 
@@ -84,6 +85,19 @@ def test_on_a_terminal_ctrl_c_stops_only_the_answer_and_lines_can_be_edited(oam)
     history = oam.folder / "history"
     assert history.read_text() == "First\nSecond\nThird\nThird!\n"
     assert history.stat().st_mode & 0o777 == 0o600
+
+
+def test_the_conversation_goes_on_with_another_model_or_stays_with_its_own(oam):
+    for name in ("first", "second"):
+        byte_model(oam.folder / f"{name}.gguf", "llama", 1024)
+    lines = "One\n/model missing\n/model\n/model second.gguf\nTwo\n"
+    flags = "-m", "first.gguf", "--max-tokens", "2", "--save-transcript", "chat.json"
+    run = oam("chat", *flags, stdin=lines)
+    assert "missing: there is no such model" in run.stderr
+    assert f"This is {oam.folder}/first.gguf" in run.stdout
+    assert f"goes on with {oam.folder}/second.gguf" in run.stdout
+    assert said(oam.read("chat.json")) == ["One", "Two"]
+    assert "second.gguf" in oam("chat", "--resume", "chat.json", stdin="/model").stdout
 
 
 def test_sigterm_ends_a_chat_that_waits_for_a_line(oam):

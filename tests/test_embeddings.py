@@ -3,14 +3,18 @@
 tests_slow/test_reference_vectors.py compares them with sentence-transformers.
 """
 
+import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support.command import wait_until
 
 from oam import OamError, embed, rerank
 from oam.models.encoders.embedder import Embedder
+from oam.models.pool import ModelFile, Pool
+from oam.store.locate import obtain
 from oam.store.reference import EMBEDDER, RERANKER
 
 CAT, KITTEN, TAX = "A cat sleeps on the sofa.", "The kitten naps on a couch.", "Tax is due in May."
@@ -73,9 +77,12 @@ def test_a_slip_is_named(call, cause):
         call()
 
 
-def test_a_closed_embedder_says_so():
-    with Embedder() as embedder:
+def test_the_pool_lends_an_embedder_and_one_that_has_left_says_so():
+    pool, file = Pool(), ModelFile(*obtain("all-minilm"))
+    with asyncio.run(pool.lend_encoder(Embedder, file, keep_alive_seconds=0)) as embedder:
+        assert [(model.kind, model.users) for model in pool.loaded()] == [(Embedder.KIND, 1)]
         assert embedder.embed([CAT, FILLER * 30])[1:] == (9 + 420 + 2 * 2, (1,))
+    wait_until(lambda: not pool.loaded())
     with pytest.raises(OamError, match="closed"):
         embedder.embed([CAT])
 

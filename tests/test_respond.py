@@ -196,3 +196,12 @@ def test_help_and_a_scripted_turn_load_nothing_heavy(oam, arguments):
     assert loaded.isdisjoint(
         ["llama_cpp", "numpy", "llguidance", "pydantic", "jinja2", "huggingface_hub"]
     )
+
+
+def test_a_schema_may_stand_in_the_command_line(oam):
+    schema = '{"properties": {"n": {"type": "integer", "description": "%s"}}}' % ("long " * 99)
+    run = oam(
+        "respond", "--schema", schema, "--save-transcript=t.json", "Hi", script=[{"json": {"n": 1}}]
+    )
+    assert run.json == {"n": 1}
+    assert "--schema: not valid JSON" in oam("respond", "--schema", "{n: 1}", "Hi").stderr

@@ -24,6 +24,7 @@ Input = tuple[dict[str, str], str]
 @click.option("--lines", is_flag=True, help="Embed each line by itself.")
 @click.option("--truncate", is_flag=True, help="Of a long text, embed only the start.")
 @click.option(
+    "-m",
     "--model",
     metavar="NAME",
     help="An embedding model: sentence-transformers/all-MiniLM-L6-v2 by default."
@@ -46,7 +47,7 @@ def embed(
     if lines:
         inputs = [line for source, whole in inputs for line in _lines(source, whole)]
     overlong: list[str] = []
-    with Embedder(model) as embedder:
+    with Embedder.open(model) as embedder:
         for start in range(0, len(inputs), _TEXTS_AT_ONCE):
             group = inputs[start : start + _TEXTS_AT_ONCE]
             found = embedder.embed([text for _, text in group], truncate=truncate)

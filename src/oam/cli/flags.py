@@ -49,6 +49,10 @@ def file_option(*names: str, help: str, multiple: bool = False) -> Decorator:
     return click.option(*names, type=FILE, metavar="FILE", multiple=multiple, help=help)
 
 
+def schema(help: str) -> Decorator:
+    return click.option("--schema", type=FILE, metavar="FILE|JSON", help=help)
+
+
 def log_level(default: str) -> Decorator:
     levels = click.Choice(["debug", "info", "warning", "error"])
     return click.option(
@@ -57,10 +61,11 @@ def log_level(default: str) -> Decorator:
 
 
 model = click.option(
+    "-m",
     "--model",
     metavar="NAME",
-    help="system (the default), apple, org/repo[:quant], a .gguf file, a model folder or a"
-    " server's URL. Also OAM_MODEL.",
+    help="system (the default), apple, a name from `oam models`, org/repo[:quant], a .gguf file,"
+    " a model folder or a server's URL. Also OAM_MODEL.",
 )
 context_size = click.option(
     "--context-size",
@@ -95,7 +100,8 @@ mcp = together(
         "--mcp-config",
         metavar="SERVER",
         multiple=True,
-        help="MCP tools: a command, a script, a URL or a config file. Repeatable.",
+        help="MCP tools: a command, a script, a URL, an MCP config, a name in oam's config file, or"
+        " none. Repeatable.",
     ),
     click.option(
         "--mcp-token",

@@ -38,8 +38,14 @@ class _Group(Interruptible, click.Group):
     epilog=HELP,
 )
 @click.version_option(__version__, prog_name="oam", message="%(prog)s %(version)s")
-def oam() -> None:
+@click.pass_context
+def oam(context: click.Context) -> None:
     """Real tool calls and schema-valid output from a small model on your own machine."""
+    if context.invoked_subcommand == serve.name:
+        from oam.cli.config_flags import flag_defaults
+        from oam.core.config import config
+
+        context.default_map = {"serve": flag_defaults(serve, config().serve)}
 
 
 def main() -> NoReturn:

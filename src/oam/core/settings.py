@@ -7,6 +7,10 @@ from typing import Literal
 from oam.core.errors import OamError
 
 
+def config_file() -> Path:
+    return _given("OAM_CONFIG") or _home("config") / "config.toml"
+
+
 def models_folder() -> Path:
     return _given("OAM_MODELS_DIR") or _home("data") / "models"
 
@@ -38,7 +42,7 @@ def _given(variable: str) -> Path | None:
     return Path(value).expanduser().absolute() if value else None
 
 
-def _home(kind: Literal["data", "cache", "state"]) -> Path:
+def _home(kind: Literal["config", "data", "cache", "state"]) -> Path:
     from platformdirs import PlatformDirs
 
     folder: Path = getattr(PlatformDirs("oam", appauthor=False), f"user_{kind}_path")

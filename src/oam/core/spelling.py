@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Collection
 
-from oam.core.json import JSON, Place
+from oam.core.json import JSON, JSONObject, Place
 
 _LIKENESS = 0.82
 _LONGEST_WORD = 128
@@ -24,6 +24,15 @@ def check_spelling(document: JSON, known: Collection[str], place: Place) -> None
         meant = likely_meant(str(key), known)
         if meant and meant not in document:
             raise place.at(key).error(f'this key is unknown; did you mean "{meant}"?')
+
+
+def check_keys(members: JSONObject, known: Collection[str], place: Place) -> None:
+    """Refuses every unknown key."""
+    for key in members:
+        if key not in known:
+            meant = likely_meant(key, known)
+            advice = f'did you mean "{meant}"?' if meant else f"use one of {', '.join(known)}"
+            raise place.at(key).error(f"this key is unknown; {advice}")
 
 
 @functools.lru_cache(maxsize=1024)

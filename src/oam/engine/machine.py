@@ -32,7 +32,9 @@ def thread_count() -> int:
 
 
 def memory_bytes() -> int:
-    return min([psutil.virtual_memory().total, *_container_limit("memory.max")])
+    limits = [psutil.virtual_memory().total, *_container_limit("memory.max")]
+    given = whole_number("OAM_MEMORY_MB", minimum=1)
+    return min([*limits, given * 2**20] if given else limits)
 
 
 def idle_prefix_bytes() -> int:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from oam.core.files import replacing
+from oam.engine.cores import on_the_cores
 from oam.engine.runner import BATCH_TOKENS, Runner, Span
 
 _SIZES = 8
@@ -50,6 +51,7 @@ def remembered_costs(runner: Runner, path: Path) -> PassCosts:
     return costs
 
 
+@on_the_cores()
 def _measure(runner: Runner) -> PassCosts:
     runner.reserve(_SIZES)
 

@@ -1,16 +1,17 @@
-"""From `--model`, `OAM_MODEL` and `OAM_SCRIPT` to a model."""
+"""From `--model`, `OAM_MODEL`, the config file and `OAM_SCRIPT` to a model."""
 
 import os
 import re
 import sys
 from importlib.util import find_spec
 
+from oam.core.config import config, unaliased
 from oam.core.errors import OamError
 from oam.core.files import read_json
 from oam.core.json import well_formed
 from oam.core.notices import tell
-from oam.models.leases import lend
 from oam.models.model import Model, ModelInfo, Unavailable
+from oam.models.pool import ModelFile, pool
 from oam.models.scripted import ScriptedModel
 
 APPLE = "apple"
@@ -18,7 +19,7 @@ _INSTALL = "Install oam with its `apple` extra; that needs macOS 26 and Xcode 26
 
 
 def model_name(name: str | os.PathLike[str] | None = None) -> str:
-    return os.fspath(name or os.environ.get("OAM_MODEL") or "system")
+    return unaliased(os.fspath(name or os.environ.get("OAM_MODEL") or config().model or "system"))
 
 
 def shown_name(name: str | None) -> str:
@@ -29,6 +30,14 @@ def shown_name(name: str | None) -> str:
 
 def is_remote(name: str | None) -> bool:
     return _is_url(model_name(name))
+
+
+def is_local(name: str | None) -> bool:
+    """Whether it means a model on disk, which the pool can lend, and no other kind."""
+    name = model_name(name)
+    if os.environ.get("OAM_SCRIPT") or _is_url(name):
+        return False
+    return _apple(name, None, permissive=False) is None
 
 
 def local_model_name(name: str | os.PathLike[str] | None) -> str:
@@ -67,7 +76,9 @@ def _opened(name: str, context_size: int | None, permissive: bool) -> Model:
         if isinstance(apple, Unavailable):
             raise OamError("model_unavailable", apple.message)
         return apple
-    return lend(name, context_size)
+    from oam.store.locate import obtain
+
+    return pool.open(ModelFile(*obtain(name)), context_size)
 
 
 def availability(

@@ -20,9 +20,9 @@ from oam.store.safetensors import TYPES, Tensor, stored_tensors, unsupported, wr
 from oam.store.tokenizer import compiled_tokenizer
 
 MODEL_TYPES = ("bert", "xlm-roberta")
-_POOLING_FILE = "1_Pooling/config.json"
+POOLING_FILE = "1_Pooling/config.json"
 SETTINGS_FILES = (
-    *("modules.json", _POOLING_FILE),
+    *("modules.json", POOLING_FILE),
     *("sentence_bert_config.json", "config_sentence_transformers.json"),
 )
 _MODULES = ("Transformer", "Pooling", "Normalize")
@@ -47,11 +47,11 @@ def check_config(config: JSONObject) -> None:
         if config.get(key, known) != known:
             raise ValueError(f"its {key} is {config[key]!r}, and only {known!r} is supported")
     (head, *_) = config.get("architectures") or ["Model"]
-    if not (head.endswith("Model") or _is_reranker(config)):
+    if not (head.endswith("Model") or is_reranker(config)):
         raise ValueError(f"it is a {head}, and neither an embedding model nor a reranker")
 
 
-def _is_reranker(config: JSONObject) -> bool:
+def is_reranker(config: JSONObject) -> bool:
     heads = config.get("architectures") or ()
     is_classifier = any(head.endswith("ForSequenceClassification") for head in heads)
     return is_classifier and len(config.get("id2label", ())) == 1
@@ -62,7 +62,7 @@ def write_encoder(folder: Path, config: JSONObject, writer: gguf.GGUFWriter) -> 
     compiled_tokenizer(folder / "tokenizer.json")
     tensors = {tensor.name: tensor for tensor in _tensors(folder, config)}
     words, token_types = tensors[_WORDS], tensors[_TOKEN_TYPES]
-    if _is_reranker(config) and token_types.shape[0] > 1:
+    if is_reranker(config) and token_types.shape[0] > 1:
         writer.add_uint32(TYPE_STRIDE_KEY, words.shape[0])
         tensors[_WORDS] = _with_second_type(words, token_types)
 
@@ -79,7 +79,7 @@ def write_encoder(folder: Path, config: JSONObject, writer: gguf.GGUFWriter) -> 
     writer.add_head_count(config["num_attention_heads"])
     writer.add_layer_norm_eps(config["layer_norm_eps"])
     writer.add_causal_attention(False)
-    writer.add_pooling_type(gguf.PoolingType.RANK if _is_reranker(config) else _pooling(folder))
+    writer.add_pooling_type(gguf.PoolingType.RANK if is_reranker(config) else _pooling(folder))
     writer.add_tokenizer_model("none")
     writer.add_string(gguf.Keys.Tokenizer.HF_JSON, read_text(folder / "tokenizer.json"))
     writer.add_vocab_size(tensors[_WORDS].shape[0])
@@ -96,11 +96,11 @@ def _pooling(folder: Path) -> gguf.PoolingType:
     for module in _settings(folder, "modules.json"):
         if (kind := module["type"].rpartition(".")[2]) not in _MODULES:
             raise ValueError(f"its {kind} module is not supported")
-        if kind == "Pooling" and not (folder / _POOLING_FILE).exists():
-            raise ValueError(f"{_POOLING_FILE} is missing")
+        if kind == "Pooling" and not (folder / POOLING_FILE).exists():
+            raise ValueError(f"{POOLING_FILE} is missing")
     if _settings(folder, "config_sentence_transformers.json").get("default_prompt_name"):
         raise ValueError("its default prompt is not supported")
-    settings, prefix = _settings(folder, _POOLING_FILE), "pooling_mode_"
+    settings, prefix = _settings(folder, POOLING_FILE), "pooling_mode_"
     flagged = [k.removeprefix(prefix) for k, is_on in settings.items() if prefix in k and is_on]
     mode = str(settings.get("pooling_mode") or "+".join(flagged) or "mean")
     if mode not in _POOLINGS:
@@ -114,7 +114,7 @@ def _tensors(folder: Path, config: JSONObject) -> Iterator[Tensor]:
     first_position = 0 if config["model_type"] == "bert" else config["pad_token_id"] + 1
     for source_name, tensor in stored_tensors(folder):
         layer, _, part = source_name.removeprefix("bert.").removeprefix("roberta.").rpartition(".")
-        if part == "position_ids" or (layer in _SCORING_LAYERS and not _is_reranker(config)):
+        if part == "position_ids" or (layer in _SCORING_LAYERS and not is_reranker(config)):
             continue
         layer_name = _SCORING_LAYERS.get(layer) or names.get_name(layer)
         if layer_name is None or tensor.dtype not in TYPES:

@@ -1,7 +1,7 @@
 """Choosing among the GGUF files of a repository or folder."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from oam.core.errors import OamError
@@ -47,12 +47,30 @@ def _family(file: str) -> str:
     return re.sub(r"[\W_]", "", _VARIANT.sub("", _PART.sub("", Path(file).name.lower())))
 
 
-def choose_gguf(files: Iterable[str], quantization: str | None, name: str) -> list[str]:
-    """The file, or all parts of it in order; empty if there is no GGUF at all."""
+def quantization_of(file: str) -> str:
+    """Empty if its name does not say."""
+    found = _QUANTIZATION.findall(Path(file).stem.lower())
+    return str(found[-1]).upper() if found else ""
+
+
+def is_whole(parts: Sequence[str]) -> bool:
+    """Of a split GGUF, or of split safetensors."""
+    split = re.search(r"-of-(\d+)\.\w+$", parts[0])
+    return not split or int(split[1]) == len(parts)
+
+
+def models_among(files: Iterable[str]) -> dict[str, list[str]]:
+    """The parts of each, in order."""
     models: dict[str, list[str]] = {}
     for file in sorted(files):
         if is_model(file):
             models.setdefault(_PART.sub("", file), []).append(file)
+    return models
+
+
+def choose_gguf(files: Iterable[str], quantization: str | None, name: str) -> list[str]:
+    """The file, or all parts of it in order; empty if there is no GGUF at all."""
+    models = models_among(files)
     if not models or (len(models) == 1 and not quantization):
         return next(iter(models.values()), [])
     for wanted in [quantization] if quantization else _PREFERRED:

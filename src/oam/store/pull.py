@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from oam.core.errors import OamError
@@ -11,8 +12,9 @@ from oam.store import bert, shelf
 from oam.store.convert import check_convertible, conversion_bytes, convert
 from oam.store.gguf_names import choose_gguf, choose_projector
 from oam.store.hub import Refused, Repository
+from oam.store.others import hub_cache
 from oam.store.progress import announce
-from oam.store.reference import DEFAULTS, HubModel, ModelFolder
+from oam.store.reference import HubModel, ModelFolder
 from oam.store.space import REMEDY, check_space, has_run_out
 
 _SMALL_FILES = (
@@ -22,21 +24,25 @@ _SMALL_FILES = (
 )
 
 
-def pull_default() -> tuple[HubModel, Path]:
-    """The first default that the hub grants. A network failure is an error, not a refusal."""
+def pull_first(choices: Sequence[HubModel]) -> tuple[HubModel, Path]:
+    """The first that is cached, or else that the hub grants. A network failure is an error."""
     refusals = []
-    for model in DEFAULTS:
+    for model in sorted(choices, key=lambda model: not _cached(model)):
         try:
             return model, pull(model)
         except Refused as refusal:
             refusals.append(refusal.message)
-    raise OamError("model_unavailable", "no default model can be had. " + ". ".join(refusals))
+    raise OamError("model_unavailable", "the model cannot be had. " + ". ".join(refusals))
 
 
 def pull(model: HubModel | ModelFolder) -> Path:
     name = shelf.shelf_name(model)
     # Ask first, so that a name that does not exist leaves nothing behind.
-    source = Repository(model.repository) if isinstance(model, HubModel) else model.path
+    source: Repository | Path
+    if isinstance(model, HubModel):
+        source = _cached(model) or Repository(model.repository)
+    else:
+        source = model.path
     try:
         with shelf.working_on(name) as work:
             if not shelf.find(model):  # unless the process that we waited for has done it
@@ -46,6 +52,11 @@ def pull(model: HubModel | ModelFolder) -> Path:
     path = shelf.find(model)
     assert path
     return path
+
+
+def _cached(model: HubModel) -> Path | None:
+    """Its safetensors in the Hugging Face cache."""
+    return next((found.path for found in hub_cache.convertible_models(model.repository)), None)
 
 
 def _make(model: HubModel | ModelFolder, source: Repository | Path, work: Path, home: Path) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -44,6 +45,23 @@ EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MULTILINGUAL_RERANKER = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
+_SMOLLM2 = "HuggingFaceTB/SmolLM2-{}-Instruct"
+SHORT_NAMES = {
+    "smollm3": DEFAULTS,
+    "smollm2": (HubModel(_SMOLLM2.format("1.7B")),),
+    "smollm2:360m": (HubModel(_SMOLLM2.format("360M")),),
+    "smollm2:135m": (HubModel(_SMOLLM2.format("135M")),),
+    "all-minilm": (HubModel(EMBEDDER),),
+    "multilingual-minilm": (HubModel(MULTILINGUAL_EMBEDDER),),
+    "minilm-reranker": (HubModel(RERANKER),),
+}
+"""Each means the first of its models that is on disk, else the first that can be had."""
+
+
+def is_path(name: str) -> bool:
+    with suppress(OamError):
+        return not isinstance(parse_reference(name), HubModel)
+    return False
 
 
 def parse_reference(name: str) -> Reference:
@@ -61,5 +79,6 @@ def parse_reference(name: str) -> Reference:
     raise OamError(
         "model_unavailable",
         f"{name}: there is no such model file or folder, and it is not a Hugging Face name"
-        " such as org/repo or org/repo:Q4_K_M",
+        " such as org/repo or org/repo:Q4_K_M. `oam models` lists those on disk, and the short"
+        f" names are {', '.join(SHORT_NAMES)}",
     )

@@ -3,22 +3,16 @@
 import hashlib
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from oam.core.settings import models_folder
 from oam.store.gguf_names import choose_gguf, is_model
-from oam.store.reference import DEFAULTS, EARLIER_DEFAULTS, HubModel, ModelFolder, Reference
+from oam.store.reference import HubModel, ModelFolder, Reference
+from oam.store.stored import StoredModel
 
 _WORK = ".work"
-
-
-class StoredModel(NamedTuple):
-    name: str
-    path: Path
-    size_bytes: int
 
 
 def shelf_name(model: HubModel | ModelFolder) -> str:
@@ -53,19 +47,13 @@ def _model_in(folder: Path) -> Path | None:
     return min((path for path in folder.glob("*.gguf") if is_model(path.name)), default=None)
 
 
-def find_default() -> tuple[HubModel, Path] | None:
-    for model in (*DEFAULTS, *EARLIER_DEFAULTS):
-        if path := find(model):
-            return model, path
-    return None
-
-
 def stored_models() -> list[StoredModel]:
     found = []
     for folder in sorted(models_folder().glob("[!.]*")):
-        if path := _model_in(folder):
-            size = sum(file.stat().st_size for file in folder.glob("*.gguf"))
-            found.append(StoredModel(unquote(folder.name), path, size))
+        with suppress(FileNotFoundError):  # it is being removed
+            if path := _model_in(folder):
+                size = sum(file.stat().st_size for file in folder.glob("*.gguf"))
+                found.append(StoredModel(unquote(folder.name), path, size))
     return found
 
 

@@ -78,7 +78,7 @@ def _switch(*names: str, help: str) -> flags.Decorator:
     "-f", "--file", multiple=True, help="Attach text, a PDF or an image. Repeatable."
 )
 @flags.file_option("--messages", help="In place of a prompt, OpenAI messages; - is standard input.")
-@flags.file_option("--schema", help="A JSON Schema that the answer must satisfy.")
+@flags.schema("A JSON Schema that the answer must satisfy.")
 @_switch("--code", help="Print only the answer's first code block, if it has one.")
 @click.option("-o", "--output", type=click.Choice(["plain", "json"]), default="plain")
 @_switch("-q", "--quiet", help="No notices.")

@@ -19,7 +19,7 @@ _SESSION_FLAGS = (
 @click.command(epilog=HELP)
 @click.argument("rows", type=flags.FILE)
 @click.argument("prompt")
-@flags.file_option("--schema", help="A JSON Schema for each answer. Its fields become columns.")
+@flags.schema("A JSON Schema for each answer. Its fields become columns.")
 @flags.file_option(
     "-o", "--output", help="A .csv, .tsv or .jsonl file. With it, a stopped batch can go on."
 )

@@ -9,12 +9,12 @@ from oam.batch.job import Order, Tally, check_tools, prepared
 from oam.cli.batch.screen import Screen
 from oam.cli.console.terminal import note, write
 from oam.cli.exit_codes import EXIT_CODES
+from oam.cli.given_schema import is_inline, read_schema
 from oam.cli.talking.session import Session
 from oam.cli.talking.session_flags import SessionFlags
 from oam.core.errors import OamError
 from oam.core.files import STDIN
 from oam.core.notices import redirected
-from oam.schema.schema import load_schema
 
 _PREFIX_CACHE_MB = "256"
 """No row comes back, yet each would be kept until the rows filled an eighth of the memory."""
@@ -44,14 +44,16 @@ class BatchFlags(SessionFlags, frozen=True, kw_only=True):
         return None if self.output in (None, STDIN) else Path(str(self.output))
 
     def input_files(self) -> list[tuple[str, str]]:
-        schema = [] if self.schema is None else [("--schema", self.schema)]
+        schema = (
+            [] if self.schema is None or is_inline(self.schema) else [("--schema", self.schema)]
+        )
         return [("ROWS", self.rows), *schema, *super().input_files()]
 
     def order(self) -> Order:
         return Order(
             rows=self.rows,
             prompt=self.prompt,
-            schema=None if self.schema is None else load_schema(self.schema),
+            schema=None if self.schema is None else read_schema(self.schema),
             output=self.output_path,
             format=self.format,
             encoding=self.encoding,

@@ -1,5 +1,7 @@
 """`oam models`."""
 
+from collections import defaultdict
+
 import click
 
 from oam.cli import flags
@@ -18,9 +20,12 @@ def _chosen(name: str | None, model: str | None) -> str:
     return local_model_name(name or model)
 
 
-@click.group()
-def models() -> None:
-    """Download, list and remove local models."""
+@click.group(invoke_without_command=True)
+@click.pass_context
+def models(context: click.Context) -> None:
+    """Download, list and remove local models. By itself, it lists them."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_)
 
 
 @models.command()
@@ -57,30 +62,55 @@ def path(name: str | None, model: str | None) -> None:
 @models.command("list")
 @flags.as_json
 def list_(as_json: bool) -> None:
-    """List the models on disk."""
-    from oam.core.json import dumps
-    from oam.store import shelf
+    """List the models on disk, with those of Ollama, LM Studio and the Hugging Face cache."""
+    from oam.core.json import dumps, well_formed
+    from oam.store.inventory import all_models
 
-    stored, default = shelf.stored_models(), shelf.find_default()
-    is_default = {model.name: bool(default and default[1] == model.path) for model in stored}
+    stored, called = all_models(), _other_names()
     if as_json:
         listed = [
-            {"name": name, "path": str(path), "bytes": size, "default": is_default[name]}
-            for name, path, size in stored
+            {
+                "name": well_formed(model.name),
+                "path": well_formed(str(model.path)),
+                "bytes": model.size_bytes,
+                "default": "system" in called[model.name],
+                "aliases": [name for name in called[model.name] if name != "system"],
+                "source": model.keeper,
+                "converted": model.is_converted,
+            }
+            for model in stored
         ]
         write(dumps({"models": listed}))
         return
     width = max((len(model.name) for model in stored), default=0)
-    for name, _, size in stored:
-        write(f"{name:{width}}  {readable_size(size):>7}" + "  (system)" * is_default[name])
+    for model in stored:
+        remarks = [f"({name})" for name in called[model.name]]
+        remarks += [] if model.keeper == "oam" else [f"in {model.keeper}"]
+        remarks += [] if model.is_converted else ["- its first use converts it"]
+        size = readable_size(model.size_bytes)
+        write(f"{model.name:{width}}  {size:>7}  {' '.join(remarks)}".rstrip())
     if not stored:
         note("No model is on disk. `oam models pull` gets the default one.")
+
+
+def _other_names() -> defaultdict[str, list[str]]:
+    """For each listed name, the short names and aliases that lead to it."""
+    from oam.core.config import config, unaliased
+    from oam.store.inventory import find
+    from oam.store.reference import SHORT_NAMES, SYSTEM
+
+    called = defaultdict(list)
+    for name in dict.fromkeys([SYSTEM, *SHORT_NAMES, *config().aliases]):
+        if (found := find(unaliased(name))) and name not in (found.name, *found.other_names):
+            called[found.name].append(name)
+    return called
 
 
 @models.command()
 @click.argument("name")
 def remove(name: str) -> None:
-    """Remove a downloaded or converted model. Your own files are never touched."""
+    """Remove a downloaded or converted model. No other files are ever touched."""
+    from oam.core.config import unaliased
     from oam.store.locate import remove_model
 
-    write(f"Removed {remove_model(name)}")
+    write(f"Removed {remove_model(unaliased(name))}")

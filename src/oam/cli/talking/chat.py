@@ -32,7 +32,8 @@ from oam.tools.command import Command
 
 _COMMAND = re.compile(r"/([a-z]+)(?:\s+(.*))?", re.DOTALL)
 _HELP = (
-    "Commands: /tools, /reset, /save FILE, /usage, /exit. Start with // to send a line with a /."
+    "Commands: /tools, /model [NAME], /reset, /save FILE, /usage, /exit."
+    " Start with // to send a line with a /."
 )
 
 
@@ -172,6 +173,16 @@ class Chat:
                     write(f"{tool.name} ({kind if tool.run else 'external'}): {about}")
                 if not tools:
                     write("There are no tools.")
+            case "model" if argument:
+                self._session.switch(agent, argument.strip("'\""), must_see=bool(self._images))
+                self._printer.flush_notices()
+                self._is_saved = False
+                write(f"The conversation goes on with {agent.model.info.name}.")
+            case "model":
+                from oam.models.pool import pool
+
+                on_disk = ", ".join(model.name for model in pool.on_disk()) or "none"
+                write(f"This is {agent.model.info.name}; /model NAME changes. On disk: {on_disk}")
             case "reset":
                 agent.conversation = replace(agent.conversation, history=())
                 self._session.saver.files.start_afresh()

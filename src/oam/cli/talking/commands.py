@@ -14,7 +14,7 @@ _strict = click.option(
 
 @click.command(epilog=HELP)
 @click.argument("prompt", nargs=-1)
-@flags.file_option("--schema", help="A JSON Schema that the answer must satisfy.")
+@flags.schema("A JSON Schema that the answer must satisfy.")
 @flags.file_option("--messages", help="In place of a prompt, OpenAI messages; - is standard input.")
 @flags.as_json
 @click.option("--events", is_flag=True, help="Print JSON lines as the turn runs.")
@@ -51,7 +51,7 @@ def respond(**given: Any) -> int:
     from oam.cli.talking.respond_input import Flags
     from oam.cli.talking.respond_turn import printer_for, run
 
-    checked = Flags(**given)
+    checked = Flags(**given, takes_config=True)
     return run(checked, printer_for(checked))
 
 
@@ -67,5 +67,5 @@ def chat(**given: Any) -> int:
     from oam.cli.console.printers import TextPrinter
     from oam.cli.talking.chat import Chat, ChatFlags
 
-    checked = ChatFlags(**given)
+    checked = ChatFlags(**given, takes_config=True)
     return Chat(checked, lambda: TextPrinter(verbose=checked.verbose, shows_calls=True)).run()

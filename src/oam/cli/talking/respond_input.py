@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from oam.attachments.attachment import Attachment, read_attachment
 from oam.cli.console.terminal import is_terminal, note
+from oam.cli.given_schema import is_inline
 from oam.cli.talking.session_flags import SessionFlags
 from oam.core.calls import ToolOutput
 from oam.core.errors import OamError
@@ -65,7 +66,8 @@ class Flags(SessionFlags, frozen=True, kw_only=True):
         return bool(self.tool_output or self.tool_error)
 
     def input_files(self) -> list[tuple[str, str]]:
-        paths = [("--schema", self.schema), ("--messages", self.messages)]
+        schema = None if self.schema and is_inline(self.schema) else self.schema
+        paths = [("--schema", schema), ("--messages", self.messages)]
         values = [pair.partition("=")[2] for pair in self.tool_output]
         paths += [("--tool-output", value[1:]) for value in values if value.startswith("@")]
         return super().input_files() + [(flag, path) for flag, path in paths if path is not None]

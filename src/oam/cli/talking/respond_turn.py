@@ -12,6 +12,7 @@ from oam.attachments.framing import framed
 from oam.cli.console.printers import EventPrinter, Printer, TextPrinter
 from oam.cli.console.terminal import is_terminal
 from oam.cli.exit_codes import CALLS_PENDING
+from oam.cli.given_schema import read_schema
 from oam.cli.talking.asking import ask_at_the_terminal
 from oam.cli.talking.code_blocks import first_block
 from oam.cli.talking.counting import counting_model, token_report
@@ -31,7 +32,6 @@ from oam.core.transcript import Entry, Prompt, current_turn
 from oam.core.words import paragraphs
 from oam.families.step import Step
 from oam.models.estimate import estimated_tokens
-from oam.schema.schema import load_schema
 
 _PIPED_SHARE = 0.25
 """Piped text that takes more of the window than this is something to read, not a question."""
@@ -65,7 +65,7 @@ class _Respond:
         stray = check_stray_paths(flags.prompt, has_files=bool(flags.file or flags.image))
         self._session = session = Session(flags, printer)
         session.file_notices += stray
-        self._schema = None if flags.schema is None else load_schema(flags.schema)
+        self._schema = None if flags.schema is None else read_schema(flags.schema)
         self._options = flags.options()
         self._outputs = flags.read_outputs()
         self._begun: Sequence[Entry] = ()

@@ -21,6 +21,7 @@ from oam.cli.talking.approving import TerminalGate
 from oam.cli.talking.private_state import PrivateState, upgrade_stored
 from oam.cli.talking.saving import Saver
 from oam.cli.talking.session_flags import SessionFlags
+from oam.core.errors import OamError
 from oam.core.events import Completed, Event, Paused
 from oam.core.images import check_count
 from oam.core.json import JSONObject
@@ -29,10 +30,11 @@ from oam.core.settings import state_folder
 from oam.core.transcript import Prompt
 from oam.core.turn import Options
 from oam.models.choice import open_model
-from oam.models.model import Model
+from oam.models.model import Model, check_can_think
 from oam.models.retrying import Retrying
 from oam.models.scripted import SCRIPTED
 from oam.tools.approval import ToolRules, check_patterns, gated
+from oam.tools.mcp.config import Configured, users_servers
 from oam.tools.mcp.toolset import McpTools
 from oam.tools.tool import checked_set, set_warnings
 from oam.wire.conversation import Conversation, saving_to
@@ -74,7 +76,7 @@ class Session:
         with (
             redirected(lambda text: self.printer.notice(text)),
             McpTools(
-                *flags.mcp or self._state.mcp,
+                *flags.mcp or self._state.mcp or self._usual_servers(),
                 token=flags.mcp_token,
                 timeout_seconds=flags.mcp_timeout,
                 hide=() if flags.mcp else self._state.hidden_tools,
@@ -90,6 +92,9 @@ class Session:
             self.printer.warn(set_warnings(tools))
             checked_choice(changed(Options(), flags.options()).tool_choice, tools)
             yield
+
+    def _usual_servers(self) -> list[Configured]:
+        return users_servers() if self._flags.takes_config and self._flags.resume is None else []
 
     def _offer(self, mcp: McpTools) -> None:
         """Joins the tools, hides some, and puts the rest behind the terminal's gate."""
@@ -129,7 +134,27 @@ class Session:
         return self._flags.context_size or self._state.context_size
 
     def open(self) -> Agent:
-        flags, name = self._flags, self.model_name
+        return Agent(
+            model=self._opened(self.model_name, self.conversation), history=self.conversation
+        )
+
+    def switch(self, agent: Agent, name: str, *, must_see: bool) -> None:
+        """The conversation goes on with another model. If that fails, the present one stays."""
+        state, model = self._state, None
+        try:
+            model = self._opened(name, agent.conversation)
+            if must_see and not model.info.sees_images:
+                raise OamError("usage", f"{model.info.name} cannot see the attached images")
+            if self._flags.options().get("think"):
+                check_can_think(model)
+            agent.model, model, state = model, agent.model, self._state
+        finally:
+            self._state = state
+            if model:
+                model.close()
+
+    def _opened(self, name: str | None, talk: Conversation) -> Model:
+        flags = self._flags
         model = open_model(name, context_size=self.context_size, permissive=flags.permissive)
         if flags.verbose and model.info.tool_format:
             self.printer.say(f"Model: {model.info.name}. {model.info.description}")
@@ -137,14 +162,13 @@ class Session:
         if name and model.info.name != SCRIPTED:
             is_local = model.info.controls_decoding  # its own name does not depend on the folder
             self._state = replace(self._state, model=model.info.name if is_local else name)
-        prompts = [entry for entry in self.conversation.history if isinstance(entry, Prompt)]
+        prompts = [entry for entry in talk.history if isinstance(entry, Prompt)]
         unseen = sum(prompt.unreadable_images for prompt in prompts)
         if not model.info.sees_images:
             unseen += sum(len(prompt.images) for prompt in prompts)
         if unseen:
             self.printer.notice(f"the model cannot see the {unseen} image(s) in the conversation")
-        model = Retrying(model, flags.retries) if flags.retries else model
-        return Agent(model=model, history=self.conversation)
+        return Retrying(model, flags.retries) if flags.retries else model
 
     def contents(
         self, attachments: Sequence[Attachment], model: Model, *, must_fit: bool = True

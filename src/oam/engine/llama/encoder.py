@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oam.core.errors import OamError
+from oam.engine.cores import on_the_cores
 from oam.engine.llama.library import take_error
 from oam.engine.llama.weights import Weights
 from oam.engine.machine import thread_count
@@ -50,6 +51,7 @@ class Encoder:
         rows = [row for group in _passes(sequences) for row in self._run(group)]
         return np.array(rows, np.float32).reshape(len(rows), self.width)
 
+    @on_the_cores()
     def _run(self, sequences: Sequence[Sequence[int]]) -> list[Vectors]:
         context, batch, position = self._context, self._batch, llama_cpp.llama_pos()
         if memory := llama_cpp.llama_get_memory(context):  # an embedder may be a decoder

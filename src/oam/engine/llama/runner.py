@@ -8,6 +8,7 @@ import llama_cpp
 import numpy as np
 
 from oam.core.errors import OamError
+from oam.engine.cores import on_the_cores
 from oam.engine.llama.library import take_error
 from oam.engine.llama.weights import Weights
 from oam.engine.machine import thread_count
@@ -74,6 +75,7 @@ class LlamaRunner:
         self._batch = llama_cpp.llama_batch_ext_init(self._context)
         self._memory = llama_cpp.llama_get_memory(self._context)
 
+    @on_the_cores()
     def decode(self, spans: Sequence[Span]) -> list[dict[int, Logits]]:
         batch, position = self._batch, llama_cpp.llama_pos()
         llama_cpp.llama_batch_ext_clear(batch)

@@ -2,17 +2,18 @@
 
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from oam.core.errors import OamError
 from oam.models.encoders.results import Ranked
+from oam.models.leases import Hold
 
 if TYPE_CHECKING:
     from oam.engine.llama.encoder import Vectors
     from oam.models.encoders.loaded import LoadedEncoder, ModelName
 
 E = TypeVar("E", bound="LoadedEncoder")
-_loaded: dict[tuple[type, str], "LoadedEncoder"] = {}
+_loaded: dict[tuple[type, str], Hold[Any]] = {}
 _loading = threading.Lock()
 
 
@@ -21,8 +22,8 @@ def shared(kind: type[E], model: "ModelName" = None) -> E:
     key = (kind, kind.chosen(model))
     with _loading:
         if key not in _loaded:
-            _loaded[key] = kind(model)
-        return cast(E, _loaded[key])
+            _loaded[key] = kind.open(model)
+        return cast(E, _loaded[key].model)
 
 
 def embed(

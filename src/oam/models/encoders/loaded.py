@@ -6,10 +6,12 @@ import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import pairwise
+from pathlib import Path
 from typing import ClassVar, Self
 
 from tokenizers import Tokenizer
 
+from oam.core.config import unaliased
 from oam.core.errors import OamError
 from oam.core.json import well_formed
 from oam.engine.llama.encoder import (
@@ -21,6 +23,8 @@ from oam.engine.llama.encoder import (
 )
 from oam.engine.llama.metadata import Header, Kind, read_header
 from oam.engine.llama.weights import Weights
+from oam.models.leases import Hold
+from oam.models.pool import ModelFile, pool
 from oam.store.locate import obtain
 from oam.store.reference import SYSTEM
 
@@ -34,18 +38,14 @@ _GROUP = 32
 
 
 class LoadedEncoder:
-    """Downloads and converts the model if need be. Any thread may use it; each call blocks."""
+    """The pool loads it. Any thread may use it; each call blocks."""
 
     KIND: ClassVar[Kind]
     DEFAULT: ClassVar[str]
     VARIABLE: ClassVar[str]
 
-    def __init__(self, model: ModelName = None) -> None:
-        name = self.chosen(model)
-        if name == SYSTEM or "://" in name:
-            problem = f"{self.KIND} on this machine is needed here, such as {self.DEFAULT}"
-            raise OamError("model_unavailable", f"{name}: {problem}")
-        self.name, path = obtain(name)
+    def __init__(self, name: str, path: Path) -> None:
+        self.name = name
         header = read_header(path)
         if header.kind != self.KIND:
             problem = f"it is {header.kind}, and {self.KIND} is needed, such as {self.DEFAULT}"
@@ -67,13 +67,16 @@ class LoadedEncoder:
 
     @classmethod
     def chosen(cls, model: ModelName) -> str:
-        return os.fspath(model or os.environ.get(cls.VARIABLE) or cls.DEFAULT)
+        return unaliased(os.fspath(model or os.environ.get(cls.VARIABLE) or cls.DEFAULT))
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    @classmethod
+    def open(cls, model: ModelName = None) -> Hold[Self]:
+        """Downloads and converts the model if need be."""
+        name = cls.chosen(model)
+        if name == SYSTEM or "://" in name:
+            problem = f"{cls.KIND} on this machine is needed here, such as {cls.DEFAULT}"
+            raise OamError("model_unavailable", f"{name}: {problem}")
+        return pool.open_encoder(cls, ModelFile(*obtain(name)))
 
     def close(self) -> None:
         with self._lock:

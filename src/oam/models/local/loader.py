@@ -28,7 +28,7 @@ from oam.families.template import TemplateFailed
 from oam.models.local.model import LocalModel
 from oam.models.local.profile import Profile, find_profile
 from oam.models.model import ModelInfo
-from oam.store.gguf_names import projector_beside
+from oam.store.inventory import projector_of
 
 SLOTS = 8
 
@@ -38,7 +38,7 @@ def describe(name: str, path: Path, context_size: int | None) -> ModelInfo:
     header = _writing_header(name, path)
     weights = Weights(path, vocabulary_only=True)
     try:
-        return _inspected(name, weights, header, _window(header, context_size)).info
+        return _inspected(name, weights, header, window_of(header, context_size)).info
     finally:
         weights.close()
 
@@ -50,8 +50,8 @@ def load(
     *,
     techniques: Techniques | None = None,
 ) -> LocalModel:
-    header, projector_path = _writing_header(name, path), projector_beside(path)
-    window = _window(header, context_size)
+    header, projector_path = _writing_header(name, path), projector_of(path)
+    window = window_of(header, context_size)
     overrides, gpu_layers = header.steady_rope(window), _gpu_layers(header, window, projector_path)
     with ExitStack() as undone_on_failure:
         weights = Weights(path, gpu_layers=gpu_layers, overrides=overrides)
@@ -92,7 +92,7 @@ def _writing_header(name: str, path: Path) -> Header:
     return header
 
 
-def _window(header: Header, context_size: int | None) -> int:
+def window_of(header: Header, context_size: int | None) -> int:
     """By the machine's whole memory, not what is free, so that it is the same at each start."""
     wanted = context_size or footprint_of(header).default_window(
         memory_bytes(), [gpu.total_bytes for gpu in gpus()]
@@ -134,7 +134,7 @@ def _inspected(name: str, weights: Weights, header: Header, window: int) -> _Ins
         header.languages,
         controls_decoding=True,
         takes_penalties=True,
-        sees_images=projector_beside(weights.path) is not None,
+        sees_images=projector_of(weights.path) is not None,
         tool_format=format_.name,
         weights_digest=header.weights_digest,
         profile=source,

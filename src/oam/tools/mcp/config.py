@@ -6,8 +6,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from oam.core.config import config
 from oam.core.json import JSON, JSONObject, Place
 from oam.core.notices import tell
+from oam.core.settings import config_file
 from oam.core.spelling import check_spelling
 from oam.tools.approval import ToolRules
 from oam.tools.mcp.config_files import read_config
@@ -107,8 +109,17 @@ def configured_servers(path: str) -> list[Configured]:
     if document.keys().isdisjoint(_LISTS):
         check_spelling(document, _LISTS, place)
         raise place.error('expected an object with "mcpServers"')
+    return _servers_in(document, place)
+
+
+def users_servers() -> list[Configured]:
+    """Those in oam's own config file."""
+    return _servers_in({"mcpServers": config().mcp_servers}, Place(str(config_file())))
+
+
+def _servers_in(document: JSONObject, place: Place) -> list[Configured]:
     inputs = place.at("inputs").convert(document.get("inputs") or (), tuple[Input, ...])
-    file = Path(os.path.abspath(path))  # noqa: PTH100 (Path's keeps a "..")
+    file = Path(os.path.abspath(place.source))  # noqa: PTH100 (Path's keeps a "..")
     servers = []
     for key in filter(document.__contains__, _LISTS):
         for name, given, at in _listed(document[key], place.at(key)):
@@ -152,6 +163,6 @@ def _workspace(file: Path) -> Path:
     folder = file.parent
     is_hidden = folder.name.startswith(".")
     is_in_home = str(folder.parent) == os.path.expanduser("~")  # noqa: PTH111
-    if (is_hidden and is_in_home) or folder.parts[-2:] == ("Code", "User"):
+    if (is_hidden and is_in_home) or file == config_file() or folder.parts[-2:] == ("Code", "User"):
         return Path.cwd()
     return folder.parent if is_hidden else folder

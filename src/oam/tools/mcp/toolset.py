@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from oam.core.background import background_loop
 from oam.core.calls import ToolCall, ToolOutput
+from oam.core.config import config
 from oam.core.errors import OamError, ToolLost
 from oam.core.json import Place
 from oam.tools.approval import ToolRules, check_patterns
-from oam.tools.mcp.config import Configured, configured_servers
+from oam.tools.mcp.config import Configured, configured_servers, users_servers
 from oam.tools.mcp.config_files import is_config
 from oam.tools.mcp.servers import Remote, Server, checked_headers, named_server
 from oam.tools.mcp.variables import AskInput
@@ -28,12 +29,14 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Source = Server | Configured
 TIMEOUT_SECONDS = 30
+NO_SERVERS = "none"
 
 
 class McpTools:
     """Starts the servers, and is their tools. Blocks until all are ready; `close` stops them.
 
-    A server is a command line, a script, a URL or an `mcpServers` file. `token` goes to the URLs.
+    A server is a command line, a script, a URL, an `mcpServers` file, or a name in oam's config
+    file. `token` goes to the URLs.
     `allow` and `hide` are patterns of tools that need no approval, and of tools to leave out.
     A tool whose name is in `taken`, or belongs to an earlier server, is left out with a warning.
     `ask_input` supplies a config's `${input:…}` values that the environment lacks.
@@ -165,6 +168,10 @@ def _sources(given: str | os.PathLike[str] | Source) -> list[Source]:
     if isinstance(given, Source):
         return [given]
     text = os.fspath(given)
+    if text == NO_SERVERS:
+        return []
+    if text in config().mcp_servers:
+        return [server for server in users_servers() if server.name == text]
     return [*configured_servers(text)] if is_config(text) else [named_server(text)]
 
 

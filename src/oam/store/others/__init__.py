@@ -1,0 +1,1 @@
+"""The models that other programs keep. What cannot be read is passed over; nothing is written."""
