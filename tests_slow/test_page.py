@@ -15,6 +15,7 @@ from support import server
 from support.command import calls, tool
 from support.fake_engine import model_that_writes, tagged
 from support.server import Recorder, serving
+from support.upstream import saying, upstream_server
 
 from oam import load_tools
 from oam.models.absent import AbsentModel
@@ -327,6 +328,19 @@ def test_a_key_that_is_needed_later_interrupts_no_sentence(visit):
     page.keyboard.press("Enter")
     expect(answer(page)).to_have_text("Hello")
     assert page.served.model.read == ["Half a sentence"]
+
+
+def test_another_model_is_chosen_and_outlives_a_reload(visit):
+    with upstream_server(lambda _: saying("From afar.")) as behind:
+        page = visit([{"text": "From here."}], aliases={"far": behind.url})
+        page.get_by_label("Model", exact=True).select_option("far")
+        expect(page.locator("#model")).to_have_text("far")
+        page.reload()
+        say(page, "Hi")
+        expect(answer(page)).to_have_text("From afar.")
+        page.get_by_label("Model", exact=True).select_option("system")
+        say(page, "And you?")
+        expect(answer(page)).to_have_text("From here.")
 
 
 def test_the_page_follows_the_server_as_it_stops_and_comes_back(visit):

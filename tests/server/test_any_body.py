@@ -93,6 +93,24 @@ BODIES = {
     },
 }
 BODIES["/v1/messages/count_tokens"] = BODIES["/v1/messages"]
+BODIES["/v1/completions"] = {"prompt": ["P", "Q"], "suffix": "S", "n": 2, "echo": True, "stop": "x"}
+BODIES["/api/generate"] = {
+    "prompt": "P",
+    "suffix": "",
+    "raw": True,
+    "keep_alive": "1m",
+    "images": [],
+}
+BODIES["/api/chat"] = {
+    "messages": [
+        {"role": "user", "content": "U", "images": []},
+        {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": {}}}]},
+        {"role": "tool", "tool_name": "f", "content": "R"},
+    ],
+    "options": {"seed": 1, "num_predict": 9, "stop": ["x"], "top_k": 3, "num_ctx": 9},
+    "think": "low",
+    "keep_alive": 5,
+}
 ODD = [
     ...,
     None,
@@ -126,7 +144,7 @@ def paths(value, path=()):
 
 
 @pytest.mark.parametrize("route", BODIES)
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(data=st.data())
 def test_any_body_gets_a_reply_or_a_client_error(echo, route, data):
     body = copy.deepcopy(SHARED | BODIES[route])

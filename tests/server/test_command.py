@@ -105,8 +105,8 @@ def test_a_taken_port_or_path_is_left_alone(oam):
         (["--tools", "tools.json", "--allowed-origins", "https://a.test,*"], "needs --token"),
         (["--tools", "external.json"], "external.json: $[0].function"),
         (["--api-key", ""], "empty"),
-        (["--model-alias", "gpt"], "NAME=system"),
-        (["--model-alias", "gpt=other"], "must be one of"),
+        (["--model-alias", "gpt"], "NAME=MODEL"),
+        (["--model-alias", "gpt=other"], "no such model is on disk"),
         (["--allow-origin", "app.test"], "https://app.test"),
     ],
 )

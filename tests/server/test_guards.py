@@ -105,11 +105,6 @@ def test_routes_methods_and_bodies(echo):
         (405, "method_not_allowed"),
         "POST",
     )
-    assert (
-        failure(echo.post("/v1/embeddings", input=[[1, 2]]))
-        == failure(echo.post("/v1/completions"))
-        == (501, None, None)
-    )
     assert failure(echo.chat(headers={"Content-Type": "text/plain"}))[:2] == (
         415,
         "unsupported_media_type",

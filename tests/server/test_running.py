@@ -200,7 +200,7 @@ def test_without_a_timeout_only_a_stall_fails_and_silence_is_filled(serve, monke
 def test_models_aliases_and_health(serve):
     server = serve([], aliases={"org/big": "system"})
     models = server.openai.models.list().data
-    assert [(model.id, model.to_dict().get("parent")) for model in models] == [
+    assert [(model.id, model.to_dict().get("parent")) for model in models[:3]] == [
         ("system", None),
         ("apple-foundationmodel", "system"),
         ("org/big", "system"),
@@ -218,7 +218,7 @@ def test_models_aliases_and_health(serve):
     assert (health["status"], health["variant"], [*health["models"]]) == (
         "ok",
         "scripted (OAM_SCRIPT)",
-        [m.id for m in models],
+        [m.id for m in models[:3]],
     )
 
 

@@ -59,14 +59,14 @@ def _write(path, name):
     architectures.finish(writer)
 
 
-def byte_model(path, architecture, context_length=8192, **options):
+def byte_model(path, architecture, context_length=8192, markers=(), **options):
     """Its tokens are the 256 bytes and then ChatML's markers, so it is written and loaded at once.
 
     `sampling` is for the header's `general.sampling` keys. The rest go to the writer.
     """
     sampling = options.pop("sampling", {})
     writer = gguf.GGUFWriter(path, architecture, **options)
-    markers = [*reversed(CHATML), "<unk>"]
+    markers = [*reversed(CHATML), "<unk>", *markers]
     writer.add_tokenizer_model("llama")
     writer.add_token_list([*(f"<0x{byte:02X}>" for byte in range(256)), *markers])
     writer.add_token_types([gguf.TokenType.BYTE] * 256 + [gguf.TokenType.CONTROL] * len(markers))

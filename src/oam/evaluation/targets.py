@@ -14,6 +14,8 @@ from oam.models.upstream.request import thinking_fields
 from oam.server.codecs.chat import ChatCodec
 from oam.server.completions import Completions
 from oam.server.errors import ApiError
+from oam.server.gate import Gate
+from oam.server.hidden_rounds import HiddenRounds
 from oam.server.settings import Settings
 
 Target = Callable[[JSONObject], Awaitable[JSON]]
@@ -33,7 +35,9 @@ def case_settings(max_tokens: int, thought_budget: int) -> JSONObject:
 
 def model_target(model: Model, guards: tuple[GuardName, ...] | None = None) -> Target:
     """The server's own path, without the HTTP. It also knows the tool choice `explicit`."""
-    completions = Completions(model, Settings(guards=guards))
+    completions = Completions(
+        model, Settings(guards=guards), Gate(model.info.parallel_steps), HiddenRounds()
+    )
 
     async def send(body: JSONObject) -> JSON:
         is_explicit = body.get("tool_choice") == "explicit"

@@ -40,9 +40,13 @@ def is_local(name: str | None) -> bool:
     return _apple(name, None, permissive=False) is None
 
 
+def is_a_file(name: str) -> bool:
+    return name != APPLE and not _is_url(name)
+
+
 def local_model_name(name: str | os.PathLike[str] | None) -> str:
     name = model_name(name)
-    if name == APPLE or _is_url(name):
+    if not is_a_file(name):
         raise OamError("usage", "Apple's model and a server's are not files that oam keeps")
     return name
 

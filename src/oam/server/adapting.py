@@ -4,11 +4,26 @@ from msgspec.structs import replace
 
 from oam.core.transcript import Prompt
 from oam.models.model import ModelInfo
+from oam.server.errors import bad_field
 from oam.server.exchange import Chat
+
+SCORES = ("logprobs", "top_logprobs")
+PENALTIES = ("presence_penalty", "frequency_penalty")
+
+
+def unsupported_parameters(info: ModelInfo) -> tuple[str, ...]:
+    return SCORES * (not info.controls_decoding) + PENALTIES * (not info.takes_penalties)
 
 
 def adapted(chat: Chat, info: ModelInfo) -> Chat:
     """Each thing that is not done as it was asked for adds a warning."""
+    if chat.raw_prompts:
+        if not info.takes_prefill:
+            problem = "only a local model takes a raw prompt; send messages to this one"
+            raise bad_field("unsupported_parameter", "prompt", problem)
+        if chat.options.think:
+            chat = _warned(chat, "a raw prompt is continued as it is, so no thought comes first")
+        chat = replace(chat, options=replace(chat.options, think=False))
     if chat.without_sight and not info.sees_images:
         warning = "the model cannot see images, so it gets a note for each one in a tool result"
         chat = _warned(without_result_images(chat), warning)

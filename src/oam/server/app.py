@@ -14,47 +14,60 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from oam import __version__
 from oam.core.errors import OamError
 from oam.core.json import JSONObject
-from oam.models.model import Model
-from oam.server.body import read_body
-from oam.server.catalogue import Catalogue
+from oam.server.body import decoded, read_body
 from oam.server.codecs.chat import ChatCodec
 from oam.server.codecs.messages import MessagesCodec
+from oam.server.codecs.ollama import OllamaChatCodec, OllamaGenerateCodec
 from oam.server.codecs.responses import ResponsesCodec
 from oam.server.codecs.responses_store import ResponseStore
-from oam.server.completions import Completions
-from oam.server.delivery import CLIENT_LEFT, Delivery, decoded
+from oam.server.codecs.text import TextCodec
+from oam.server.codecs.vectors import EmbeddingsCodec, OllamaEmbedCodec, RerankCodec
+from oam.server.delivery import CLIENT_LEFT, Delivery
+from oam.server.encoding import Encoding
 from oam.server.errors import ApiError, api_error, json_response
 from oam.server.exchange import Codec
 from oam.server.guards import Guards
+from oam.server.lender import Lender
+from oam.server.model_routes import ModelRoutes
 from oam.server.page import page_response
 from oam.server.page.markdown import markdown_response
 from oam.server.paths import TidyPaths
 from oam.server.request_log import RequestLog
+from oam.server.serving import Serving
 from oam.server.settings import Settings
 
 logger = logging.getLogger("oam.server")
 
 
-def create_app(model: Model, settings: Settings, *, is_available: bool = True) -> ASGIApp:
-    service = _Service(model, settings, is_available)
+def create_app(lender: Lender, settings: Settings, *, is_available: bool = True) -> ASGIApp:
+    service, models = _Service(lender, settings, is_available), ModelRoutes(lender, settings)
+    encode = Encoding(lender, settings).serve
     posts = {
         "/v1/chat/completions": _Completion(service, ChatCodec),
         "/v1/responses": _Completion(service, partial(ResponsesCodec, store=ResponseStore())),
         "/v1/messages": _Completion(service, MessagesCodec, is_logged=False),
         "/v1/messages/count_tokens": service.count_tokens,
-        "/v1/completions": partial(
-            _not_served, "Text completions are not served; use /v1/chat/completions."
-        ),
-        "/v1/embeddings": partial(_not_served, "Embeddings are not served."),
+        "/v1/completions": _Completion(service, TextCodec),
+        "/v1/embeddings": partial(encode, EmbeddingsCodec),
+        "/v1/rerank": partial(encode, RerankCodec),
+        "/api/chat": _Completion(service, OllamaChatCodec),
+        "/api/generate": _Completion(service, OllamaGenerateCodec),
+        "/api/embed": partial(encode, OllamaEmbedCodec),
+        "/api/embeddings": partial(encode, partial(OllamaEmbedCodec, is_single=True)),
+        "/api/show": models.show,
+        "/api/pull": _pull,
         "/page/markdown": markdown_response,
     }
     gets = {
         "/": _page,
         "/health": service.health,
-        "/v1/models": service.models,
-        "/v1/models/{id:path}": service.one_model,
+        "/v1/models": models.models,
+        "/v1/models/{id:path}": models.one_model,
         "/v1/logs": service.logs,
         "/v1/logs/stats": service.stats,
+        "/api/tags": models.tags,
+        "/api/ps": models.running,
+        "/api/version": models.version,
     }
     routes = [
         Route(path, endpoint, methods=[method])  # type: ignore[arg-type]
@@ -68,16 +81,16 @@ def create_app(model: Model, settings: Settings, *, is_available: bool = True) -
 
 
 class _Service:
-    def __init__(self, model: Model, settings: Settings, is_available: bool) -> None:
+    def __init__(self, lender: Lender, settings: Settings, is_available: bool) -> None:
         self.settings = settings
-        self.catalogue = Catalogue(model.info, settings.aliases, settings.default_model)
-        self.completions = Completions(model, settings)
+        self.catalogue = lender.catalogue
+        self.serving = Serving(lender, settings)
         self.log = RequestLog() if settings.debug else None
-        self._info = model.info
+        self._info = lender.default_info
         self._is_available = is_available
 
     async def health(self, request: Request) -> Response:
-        gate, info = self.completions.gate, self._info
+        gate, info = self.serving.gate, self._info
         state = {"available": self._is_available, "context_window": info.context_size}
         body = {
             "status": "ok" if self._is_available else "model_unavailable",
@@ -91,35 +104,23 @@ class _Service:
             "active_requests": gate.active,
             "queued_requests": gate.queued,
             "debug": self.settings.debug,
-            "models": dict.fromkeys(self.catalogue.ids, state),
+            "models": dict.fromkeys(self.catalogue.default_ids, state),
         }
         return json_response(body, 200 if self._is_available else 503)
-
-    async def models(self, request: Request) -> Response:
-        return json_response(
-            {"object": "list", "data": [*map(self.catalogue.entry, self.catalogue.ids)]}
-        )
-
-    async def one_model(self, request: Request) -> Response:
-        return json_response(self.catalogue.entry(request.path_params["id"]))
 
     async def logs(self, request: Request) -> Response:
         return json_response(self._debug_log().listed(request.query_params))
 
     async def stats(self, request: Request) -> Response:
         load = {
-            "active_requests": self.completions.gate.active,
-            "max_concurrent": self.completions.gate.slots,
+            "active_requests": self.serving.gate.active,
+            "max_concurrent": self.serving.gate.slots,
         }
         return json_response(self._debug_log().stats() | load)
 
     async def count_tokens(self, request: Request) -> Response:
-        """Takes no slot: clients send these in bursts."""
-        chat = (
-            await decoded(await read_body(request), partial(MessagesCodec, only_counts=True))
-        ).chat
-        self.catalogue.check(chat.model)
-        return json_response({"input_tokens": await self.completions.count_tokens(chat)})
+        codec = await decoded(await read_body(request), partial(MessagesCodec, only_counts=True))
+        return json_response({"input_tokens": await self.serving.count_tokens(codec.chat)})
 
     def _debug_log(self) -> RequestLog:
         if self.log is None:
@@ -146,7 +147,7 @@ class _Completion:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         service = self._service
         delivery = Delivery(Request(scope, receive), send, service.settings.timeout_seconds)
-        await delivery.serve(self._make_codec, service.catalogue, service.completions)
+        await delivery.serve(self._make_codec, service.serving)
         if self._log:
             self._log.add(*delivery.traces())
         if logger.isEnabledFor(logging.INFO):
@@ -157,8 +158,8 @@ async def _page(request: Request) -> Response:
     return page_response()
 
 
-async def _not_served(message: str, request: Request) -> Response:
-    raise ApiError(501, None, message)
+async def _pull(request: Request) -> Response:
+    raise ApiError(501, None, "a request never starts a download; run `oam models pull`")
 
 
 async def _on_error(request: Request, error: Exception) -> Response:

@@ -14,19 +14,19 @@ from oam.agent.trimming import trimmed
 from oam.core.calls import ToolCall
 from oam.core.errors import CutOff, OamError, Refused
 from oam.core.events import Completed, ModelStep, Partial, Paused, Text, Thought, TokenScore
-from oam.core.transcript import current_turn
+from oam.core.transcript import Prompt, current_turn
 from oam.core.turn import Turn
 from oam.core.words import paragraphs
 from oam.families.step import Step
 from oam.models.model import Model, overflow_error
-from oam.server.adapting import adapted, without_result_images
-from oam.server.catalogue import unsupported_parameters
+from oam.server.adapting import adapted, unsupported_parameters, without_result_images
 from oam.server.codecs.fields import fault
 from oam.server.errors import ApiError, bad_field
 from oam.server.exchange import Chat, Choice, More, OpenCall, Output, Reply, Thinking
 from oam.server.gate import Gate
 from oam.server.hidden_rounds import HiddenRounds
 from oam.server.settings import Settings
+from oam.server.wrappers import Timed, Untemplated
 
 MAX_CLIENT_CALLS = 64
 """In one reply, on a server without tools of its own."""
@@ -43,21 +43,24 @@ class Prepared(Struct, frozen=True):
 
 
 class Completions:
-    def __init__(self, model: Model, settings: Settings) -> None:
-        self.gate = Gate(settings.max_concurrent or model.info.parallel_steps)
+    """On one model. The gate and the hidden rounds are those of the whole server."""
+
+    def __init__(self, model: Model, settings: Settings, gate: Gate, hidden: HiddenRounds) -> None:
         self._model = model
         self._settings = settings
-        self._hidden = HiddenRounds()
+        self._gate = gate
+        self._hidden = hidden
 
     async def count_tokens(self, chat: Chat) -> int:
-        return await self._model.count_tokens(_first_step(self._with_own(self.adapted(chat))))
-
-    def adapted(self, chat: Chat) -> Chat:
-        return adapted(chat, self._model.info)
+        chat = self._with_own(adapted(chat, self._model.info))
+        return await self._model.count_tokens(_first_step(chat))
 
     async def prepared(self, chat: Chat, on_progress: Callable[[], None]) -> Prepared:
-        """Refuses all that can be refused now. `chat` has been `adapted`."""
+        """Refuses all that can be refused now."""
+        chat = adapted(chat, self._model.info)
         self._check_supported(chat)
+        if chat.raw_prompts:
+            return await self._prepared_raw(chat)
         chat, model = self._with_own(chat), self._model
         step, reserved = _first_step(chat), chat.options.reserved_response_tokens
         if chat.context is None:
@@ -68,15 +71,26 @@ class Completions:
             return Prepared(chat, 0, len(step.by_name))
         step = await shortlisted(model, step, reserved, may_hide_history=True)
         may_run_model = chat.context.strategy == "summarize"
-        async with self.gate.slot(on_progress) if may_run_model else nullcontext():
+        async with self._gate.slot(on_progress) if may_run_model else nullcontext():
             history, left_out = await trimmed(model, step, chat.context, on_progress)
         chat = replace(chat, entries=[*history, *current_turn(step.entries)])
         return Prepared(chat, left_out, len(step.by_name))
 
+    async def _prepared_raw(self, chat: Chat) -> Prepared:
+        """The server's own instructions and tools have no place in it."""
+        model = Untemplated(self._model, chat.suffix)
+        for text in dict.fromkeys(chat.raw_prompts):
+            step = _first_step(replace(chat, entries=[Prompt(text)]))
+            if not await model.fits(step, model.info.context_size - 1):
+                raise await overflow_error(model, step)
+        return Prepared(
+            replace(chat, options=replace(chat.options, trim_history=False, guards=())), 0, 0
+        )
+
     async def run(self, chat: Chat, emit: Emit, on_progress: Callable[[], None]) -> Reply:
         def note_progress() -> None:
             on_progress()
-            self.gate.note_progress()
+            self._gate.note_progress()
 
         async def choice(index: int) -> Choice:
             async with lanes:
@@ -85,7 +99,7 @@ class Completions:
             return finished
 
         lanes = asyncio.Semaphore(_CHOICES_AT_ONCE)
-        async with self.gate.slot(on_progress):
+        async with self._gate.slot(on_progress):
             if chat.choices == 1:
                 return Reply([await choice(0)])
             try:
@@ -142,6 +156,10 @@ class Completions:
         options, schema = chat.options, chat.schema
         if options.seed is not None:
             options = replace(options, seed=options.seed + index)
+        model = self._model
+        if chat.raw_prompts:
+            model = Untemplated(model, chat.suffix)
+            chat = replace(chat, entries=[Prompt(chat.raw_prompts[index])])
         turn = Turn(entries=[], options=options, prefill=chat.prefill)
         is_verbatim = not schema or self._model.info.controls_decoding
         # JSON that may yet be refused and written again is sent only once it has passed.
@@ -153,14 +171,14 @@ class Completions:
             emit(sent := OpenCall(index, call))
 
         loop = TurnLoop(
-            self._model,
+            timed := Timed(model),
             chat.instructions,
             chat.tools,
             chat.entries,
             turn,
             schema,
             on_progress,
-            send if is_live else None,
+            send if is_live and chat.streams_calls else None,
         )
         pieces: list[str] = []
         thoughts: list[str] = []
@@ -203,7 +221,12 @@ class Completions:
         finished = self._finished(turn, outcome, index, text, tuple(scores))
         if chat.stream and not is_live and text and finished.ending != "refusal":
             emit(More(index, text, finished.scores))
-        return replace(finished, thought="".join(thoughts))
+        return replace(
+            finished,
+            thought="".join(thoughts),
+            prefill_seconds=timed.prefill_seconds,
+            decode_seconds=timed.decode_seconds,
+        )
 
     def _finished(
         self,

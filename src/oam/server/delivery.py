@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from urllib.parse import quote
 
 from msgspec.structs import replace
 from starlette.datastructures import Headers
@@ -15,28 +14,18 @@ from starlette.types import Send
 from oam.core.errors import OamError
 from oam.core.events import Intervention
 from oam.core.json import JSONObject, dumps
-from oam.server.body import parse_body, read_body
-from oam.server.catalogue import Catalogue
-from oam.server.completions import Completions
-from oam.server.errors import ApiError, api_error, json_response
+from oam.server.body import decoded, read_body
+from oam.server.completions import Prepared
+from oam.server.errors import ApiError, api_error, json_response, warning_header
 from oam.server.exchange import Chat, Choice, Codec, More, Output, Reply
 from oam.server.request_log import RESPONSE_CHARS, StreamedReply, Trace, kept_request
+from oam.server.serving import Serving
 from oam.server.settings import KEEP_ALIVE_SECONDS, STALL_SECONDS
 
 logger = logging.getLogger("oam.server")
 CLIENT_LEFT = 499
-_QUICK_BYTES = 64 * 2**10
-_SLOW_KEYWORDS = (b'Of"', b'"$ref"', b'"pattern', b"base64")
-_WARNING_CHARS = 1500
 
 Item = Output | Reply | ApiError
-
-
-async def decoded(body: bytes, make_codec: Callable[[JSONObject], Codec]) -> Codec:
-    """Off the event loop, unless it is sure to be quick: some schemas take a while to check."""
-    if len(body) < _QUICK_BYTES and not any(word in body for word in _SLOW_KEYWORDS):
-        return make_codec(parse_body(body))
-    return await asyncio.to_thread(lambda: make_codec(parse_body(body)))
 
 
 class Delivery:
@@ -56,24 +45,18 @@ class Delivery:
         self._opened_at: float | None = None
         self._outcome: Reply | ApiError = _client_left()
 
-    async def serve(
-        self,
-        make_codec: Callable[[JSONObject], Codec],
-        catalogue: Catalogue,
-        completions: Completions,
-    ) -> None:
+    async def serve(self, make_codec: Callable[[JSONObject], Codec], serving: Serving) -> None:
         try:
             self._body = await read_body(self._request)
             codec = await decoded(self._body, make_codec)
-            catalogue.check(codec.chat.model)
         except ClientDisconnect:
             return
         except Exception as error:
             await self._reply(_as_api_error(error))
             return
-        chat = completions.adapted(codec.chat)
-        self._note_request(chat)
-        tasks = [asyncio.create_task(self._work(chat, completions))]
+        chat = codec.chat
+        self._events.append(f"decoded {len(chat.entries)} entries and {len(chat.tools)} tools")
+        tasks = [asyncio.create_task(self._work(chat, serving))]
         tasks.append(asyncio.create_task(self._watch(tasks[0])))
         try:
             if codec.chat.stream:
@@ -88,7 +71,7 @@ class Delivery:
             if not tasks[0].done():
                 await asyncio.wait(tasks)
 
-    async def _work(self, chat: Chat, completions: Completions) -> None:
+    async def _work(self, chat: Chat, serving: Serving) -> None:
         seconds = self._timeout_seconds or STALL_SECONDS
         loop = asyncio.get_running_loop()
 
@@ -99,17 +82,8 @@ class Delivery:
 
         try:
             async with asyncio.timeout(seconds) as limit:
-                prepared = await completions.prepared(chat, on_progress)
-                chat = prepared.chat
-                if trimmed := prepared.trimmed_messages:
-                    self._headers["X-OAM-Trimmed-Messages"] = str(trimmed)
-                    self._events.append(f"trimmed {trimmed} messages")
-                if by_name := prepared.tools_by_name:
-                    self._headers["X-OAM-Tools-By-Name"] = str(by_name)
-                    self._events.append(f"showed {by_name} tools by name alone")
-                self._items.put_nowait(
-                    await completions.run(chat, self._items.put_nowait, on_progress)
-                )
+                emit = self._items.put_nowait
+                emit(await serving.reply(chat, emit, self._note_prepared, on_progress))
         except TimeoutError:
             what = "did not finish within" if self._timeout_seconds else "made no progress for"
             self._items.put_nowait(
@@ -143,16 +117,16 @@ class Delivery:
             await self._reply(items[0])
             return
         self._opened_at = time.monotonic()
-        kind = {"Content-Type": "text/event-stream; charset=utf-8", "Cache-Control": "no-cache"}
+        kind = {"Content-Type": codec.media_type, "Cache-Control": "no-cache"}
         headers = Headers(self._headers | kind | {"X-Accel-Buffering": "no"}).raw
         await self._send({"type": "http.response.start", "status": 200, "headers": headers})
         text = codec.opening()
         while True:
             if not items:
-                text += ": keep-alive\n\n"
+                text += codec.comment("keep-alive")
             for item in items:
                 if isinstance(item, Choice) and item.interventions:
-                    text += f": {_guards_note(item.interventions)}\n\n"
+                    text += codec.comment(_guards_note(item.interventions))
                 text += codec.events(item)
                 if isinstance(item, More | Choice):
                     self._streamed.add(item)
@@ -179,13 +153,18 @@ class Delivery:
             items.append(self._items.get_nowait())
         return items
 
-    def _note_request(self, chat: Chat) -> None:
-        self._events.append(f"decoded {len(chat.entries)} entries and {len(chat.tools)} tools")
-        if warnings := chat.warnings:
-            text = quote("; ".join(warnings), safe=" !\"#$&'()*+,/:;<=>?@[]")
-            self._headers["X-OAM-Warning"] = text[:_WARNING_CHARS].strip()
-            self._events += warnings
+    def _note_prepared(self, prepared: Prepared) -> None:
+        chat = prepared.chat
+        self._events += chat.warnings
+        self._headers |= warning_header(chat.warnings)
+        if chat.warnings:
             logger.debug("warning: %s", self._headers["X-OAM-Warning"])
+        if trimmed := prepared.trimmed_messages:
+            self._headers["X-OAM-Trimmed-Messages"] = str(trimmed)
+            self._events.append(f"trimmed {trimmed} messages")
+        if by_name := prepared.tools_by_name:
+            self._headers["X-OAM-Tools-By-Name"] = str(by_name)
+            self._events.append(f"showed {by_name} tools by name alone")
 
     def summary(self) -> str:
         """For the access log. It holds nothing that the client wrote."""

@@ -1,7 +1,8 @@
 """Every failure as an HTTP status and a body."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from urllib.parse import quote
 
 from starlette.responses import Response
 
@@ -31,6 +32,7 @@ _MODEL_ERRORS: dict[ErrorCode, tuple[int, str]] = {
     "model_unavailable": (503, "model_unavailable"),
 }
 _MESSAGE_CHARS = 2000
+_WARNING_CHARS = 1500
 
 
 class ApiError(Exception):
@@ -60,9 +62,15 @@ class ApiError(Exception):
         usual = "api_error" if self.status >= 500 else "invalid_request_error"
         return {"type": "error"} | self._json(_ANTHROPIC_TYPES.get(self.status, usual))
 
+    def ollama_json(self) -> JSONObject:
+        return {"error": self.message}
+
     def response(self, path: str) -> Response:
         """In the dialect of the API that `path` belongs to."""
-        body = self.anthropic_json() if path.startswith("/v1/messages") else self.openai_json()
+        if path.startswith("/v1/messages"):
+            body = self.anthropic_json()
+        else:
+            body = self.ollama_json() if path.startswith("/api/") else self.openai_json()
         return json_response(body, self.status, self.headers)
 
     def _json(self, kind: str) -> JSONObject:
@@ -86,6 +94,11 @@ def json_response(
     body: JSON, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
     return Response(dumps(body), status, headers, "application/json")
+
+
+def warning_header(warnings: Sequence[str]) -> dict[str, str]:
+    text = quote("; ".join(warnings), safe=" !\"#$&'()*+,/:;<=>?@[]")
+    return {"X-OAM-Warning": text[:_WARNING_CHARS].strip()} if warnings else {}
 
 
 def bad_field(code: str, where: str, problem: str) -> ApiError:

@@ -22,17 +22,24 @@ class Chat(Struct, frozen=True, kw_only=True):
     model: str
     instructions: str
     entries: list[Entry]
+    """With none, the model is only loaded."""
     first_image: Place | None = None
     """In a user's message."""
     without_sight: Mapping[str, Entry | None] = {}
     """By entry id: what a model that cannot see reads where tool results have images."""
     prefill: str = ""
     """A last assistant message. Until `adapted`, `entries` end with it and a prompt to go on."""
+    raw_prompts: tuple[str, ...] = ()
+    """One for each choice. The model reads it in place of `entries`, with no template."""
+    suffix: str = ""
     tools: tuple[Tool, ...]
     options: Options
     schema: Schema[Any] | None = None
     choices: int = 1
     stream: bool = False
+    streams_calls: bool = True
+    keep_alive_seconds: float | None = None
+    """How long the model stays loaded afterwards. None: as long as usual."""
     context: ContextPolicy | None = None
     """None: nothing is trimmed or reserved."""
     warnings: tuple[str, ...] = ()
@@ -83,10 +90,13 @@ class Choice(Struct, frozen=True, kw_only=True):
     records: tuple[ToolRecord, ...] = ()
     """Of the server's own tools. They go to the request log, never to the client."""
     interventions: tuple[Intervention, ...] = ()
+    prefill_seconds: float = 0
+    decode_seconds: float = 0
 
 
 class Reply(Struct, frozen=True):
     choices: list[Choice]
+    load_seconds: float = 0
 
     @property
     def usage(self) -> Usage:
@@ -109,11 +119,16 @@ class Codec(Protocol):
     """Made from a request's body, which it checks. It serves that one request."""
 
     chat: Chat
+    media_type: str
+    """Of its stream."""
 
     def whole(self, reply: Reply) -> JSONObject: ...
 
     def opening(self) -> str:
-        """The stream's first server-sent events."""
+        """The stream's first events."""
+
+    def comment(self, text: str) -> str:
+        """Something in the stream that a client skips."""
 
     def events(self, item: Output | Reply | ApiError) -> str:
         """A `Reply` or an `ApiError` ends the stream."""

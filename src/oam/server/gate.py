@@ -1,8 +1,8 @@
 """Lets a few completions run at once, and queues the next ones in arrival order."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 from oam.server.errors import ApiError
 from oam.server.settings import MAX_QUEUED
@@ -24,15 +24,21 @@ class Gate:
         for on_progress in self._waiting:
             on_progress()
 
-    @asynccontextmanager
-    async def slot(self, on_progress: Callable[[], None]) -> AsyncIterator[None]:
+    @contextmanager
+    def waiting(self, on_progress: Callable[[], None]) -> Iterator[None]:
+        """A place in the queue, for a request that waits for its model or for a slot."""
         if self.active + self.queued >= self.slots + MAX_QUEUED:
             raise ApiError(429, "rate_limited", f"{MAX_QUEUED} requests are already waiting")
         self._waiting.add(on_progress)
         try:
-            await self._semaphore.acquire()
+            yield
         finally:
             self._waiting.remove(on_progress)
+
+    @asynccontextmanager
+    async def slot(self, on_progress: Callable[[], None]) -> AsyncIterator[None]:
+        with self.waiting(on_progress):
+            await self._semaphore.acquire()
         self.active += 1
         try:
             yield

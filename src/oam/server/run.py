@@ -9,14 +9,20 @@ from types import FrameType
 import uvicorn
 
 from oam.models.model import Model, warm
+from oam.models.pool import ModelFile
 from oam.server.app import create_app
+from oam.server.catalogue import Default
+from oam.server.lender import Lender
 from oam.server.protocol import StrictProtocol
 from oam.server.settings import DELIVERY_SECONDS, Settings
 from oam.tools.tool import Tool
 
 
 class Server(uvicorn.Server):
-    """A first signal lets running requests finish; a second Ctrl-C does not wait for them."""
+    """A first signal lets running requests finish; a second Ctrl-C does not wait for them.
+
+    Given the `file` of a local model, it closes `model` once it is warm, and leaves it to the pool.
+    """
 
     def __init__(
         self,
@@ -25,9 +31,11 @@ class Server(uvicorn.Server):
         on_ready: Callable[[], None],
         *,
         is_available: bool = True,
+        file: ModelFile | None = None,
     ) -> None:
+        self._lender = Lender(model, file, settings)
         config = uvicorn.Config(
-            create_app(model, settings, is_available=is_available),
+            create_app(self._lender, settings, is_available=is_available),
             http=StrictProtocol,
             loop="asyncio",
             ws="none",
@@ -46,7 +54,10 @@ class Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         tools = self._settings.tools + self._settings.mcp_tools
         # With some tool, so that the text which every request with tools begins with is read.
-        await warm(self._model, self._settings.instructions, tools or [Tool("warm")])
+        with await self._lender.lend(Default()) as model:
+            await warm(model, self._settings.instructions, tools or [Tool("warm")])
+        if self._lender.default_file:
+            self._model.close()
         await super().startup(sockets)
         self._on_ready()
 

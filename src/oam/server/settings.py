@@ -14,6 +14,8 @@ MAX_BODY_BYTES = 16 * 2**20
 MAX_HEADER_BYTES = 64 * 2**10
 MAX_QUEUED = 64
 MAX_STOPS = 1024
+MAX_TEXTS = 2048
+"""To embed or to rerank, in one request."""
 DELIVERY_SECONDS = 30
 """For a request to arrive, for an idle connection, and for a client that stops reading."""
 STALL_SECONDS = 120
@@ -26,6 +28,11 @@ class Settings(Struct, frozen=True, kw_only=True):
     port: int | None = 1976
     """None: no TCP listener."""
     socket: str | None = None
+    model: str = ""
+    """The name that the default model was opened by."""
+    context_size: int | None = None
+    """For each local model. None: as suits it."""
+    permissive: bool = False
     instructions: str = ""
     tools: tuple[Tool, ...] = ()
     mcp_tools: tuple[Tool, ...] = ()

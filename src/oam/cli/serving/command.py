@@ -44,7 +44,10 @@ from oam.cli import flags
 )
 @flags.access
 @click.option(
-    "--model-alias", metavar="NAME=system", multiple=True, help="Another model id. Repeatable."
+    "--model-alias",
+    metavar="NAME=MODEL",
+    multiple=True,
+    help="Another id, for system or any other model. Repeatable.",
 )
 @click.option(
     "--max-concurrent",
@@ -64,7 +67,7 @@ from oam.cli import flags
 @flags.context_size
 @flags.permissive
 def serve(**given: Any) -> None:
-    """Serve the OpenAI and Anthropic APIs. Prints its address on stdout when it is ready."""
+    """Serve OpenAI's, Anthropic's and Ollama's APIs. Prints its address on stdout when ready."""
     from oam.cli.serving.start import Flags, start
 
     start(Flags(**given))

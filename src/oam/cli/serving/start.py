@@ -17,9 +17,10 @@ from oam.core.guard_names import GuardName
 from oam.core.json import well_formed
 from oam.core.logs import log_to_stderr
 from oam.models.absent import AbsentModel
-from oam.models.choice import model_name, open_model
+from oam.models.choice import is_local, model_name, open_model
 from oam.models.model import Model, ModelInfo
 from oam.models.retrying import Retrying
+from oam.server.catalogue import on_disk_or_404
 from oam.server.listeners import address, listening
 from oam.server.run import Server
 from oam.server.settings import Settings
@@ -111,7 +112,10 @@ def start(flags: Flags, announce: Callable[[Started], None] = _announce, **fixed
         started = Started(settings, model.info, [*map(address, sockets)], warnings, new_token)
         is_available = not isinstance(model, AbsentModel)
         model = Retrying(model, flags.retries) if flags.retries else model
-        server = Server(model, settings, lambda: announce(started), is_available=is_available)
+        file = on_disk_or_404(settings.model) if is_local(flags.model) else None
+        server = Server(
+            model, settings, lambda: announce(started), is_available=is_available, file=file
+        )
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
             signal.signal(signal.SIGHUP, server.handle_exit)
         server.run(sockets)
@@ -129,11 +133,14 @@ def _settings(flags: Flags) -> Settings:
             raise OamError("usage", f"--allow-host takes one name, such as box.lan, not {name!r}")
     pairs = [well_formed(alias).partition("=") for alias in flags.model_alias]
     if not all(name and target for name, _, target in pairs):
-        raise OamError("usage", "--model-alias takes NAME=system")
+        raise OamError("usage", "--model-alias takes NAME=MODEL")
     return Settings(
         host=flags.host,
         port=_DEFAULT_PORT if flags.port is None and flags.socket is None else flags.port,
         socket=flags.socket,
+        model=model_name(flags.model),
+        context_size=flags.context_size,
+        permissive=flags.permissive,
         instructions=well_formed(flags.instructions),
         tools=() if flags.tools is None else _command_tools(flags.tools),
         aliases={name: target for name, _, target in pairs},

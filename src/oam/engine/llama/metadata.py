@@ -54,6 +54,8 @@ class Header(NamedTuple):
     """Each key that holds a number, or an array of them, the tokenizer's aside."""
     tensor_bytes: Mapping[str, int]
     """Over all parts of a split file."""
+    size_label: str = ""
+    """Its makers' figure for its parameters, such as 3B."""
 
     @property
     def kind(self) -> Kind:
@@ -104,13 +106,14 @@ def read_header(path: Path) -> Header:
     with _opened(path) as file:
         architecture = _string(file, "general.architecture")
         languages = _string_list(file, "general.languages")
+        size_label = _string(file, "general.size_label")
         numbers, tensors = _numbers(file), _tensors(file)
     digest = _weights_digest(tensors, path)
     for part in _later_parts(path, numbers):
         with _opened(part) as file:
             tensors |= _tensors(file)
     sizes = {name: tensor.size for name, tensor in tensors.items()}
-    return Header(architecture, languages, digest, numbers, sizes)
+    return Header(architecture, languages, digest, numbers, sizes, size_label)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Texts as vectors that lie close where the texts mean the same."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,13 @@ class Embeddings(NamedTuple):
     """The indexes of the texts that were more than it reads at once."""
 
 
+def normalized(vectors: Vectors) -> Vectors:
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    unit = np.zeros_like(vectors)
+    np.divide(vectors, lengths, out=unit, where=lengths > 0)
+    return unit
+
+
 class Embedder(LoadedEncoder):
     KIND = "an embedding model"
     DEFAULT = EMBEDDER
@@ -28,8 +35,17 @@ class Embedder(LoadedEncoder):
     def dimensions(self) -> int:
         return self._encoder.width
 
-    def embed(self, texts: Sequence[str], *, truncate: bool = False) -> Embeddings:
-        """A long text's vector is the mean of its pieces'; with `truncate`, that of its start."""
+    def embed(
+        self,
+        texts: Sequence[str],
+        *,
+        truncate: bool = False,
+        on_progress: Callable[[], None] = lambda: None,
+    ) -> Embeddings:
+        """A long text's vector is the mean of its pieces'; with `truncate`, that of its start.
+
+        `on_progress` is called between passes, and may raise to stop the work.
+        """
         texts = checked_texts(texts, "texts")
         sequences, owners, overlong = [], [], []
         head, tail = self._marks()
@@ -43,11 +59,9 @@ class Embedder(LoadedEncoder):
                 sequences.append(window)
                 owners.append(index)
         vectors = np.zeros((len(texts), self.dimensions), np.float32)
-        for index, row in zip(owners, self._encode(sequences), strict=True):
+        for index, row in zip(owners, self._encode(sequences, on_progress), strict=True):
             vectors[index] += row
-        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-        np.divide(vectors, lengths, out=vectors, where=lengths > 0)
-        return Embeddings(vectors, sum(map(len, sequences)), tuple(overlong))
+        return Embeddings(normalized(vectors), sum(map(len, sequences)), tuple(overlong))
 
     def _marks(self) -> tuple[list[int], list[int]]:
         """Those before a text, and those after it."""

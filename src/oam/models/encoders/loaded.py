@@ -3,7 +3,7 @@
 import atexit
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
@@ -50,7 +50,7 @@ class LoadedEncoder:
         if header.kind != self.KIND:
             problem = f"it is {header.kind}, and {self.KIND} is needed, such as {self.DEFAULT}"
             raise OamError("model_unavailable", f"{self.name}: {problem}")
-        self.max_tokens = _max_tokens(header)
+        self.max_tokens = max_tokens_of(header)
         """How many it reads at once, its own marks included."""
         self._type_stride = _number(header, TYPE_STRIDE_KEY)
         self._is_lower_case = bool(_number(header, LOWER_CASE_KEY))
@@ -99,9 +99,12 @@ class LoadedEncoder:
         text = well_formed(text).strip()
         return text.lower() if self._is_lower_case else text
 
-    def _encode(self, sequences: Sequence[Sequence[int]]) -> list[Vectors]:
+    def _encode(
+        self, sequences: Sequence[Sequence[int]], on_progress: Callable[[], None]
+    ) -> list[Vectors]:
         rows: list[Vectors] = []
         for start in range(0, len(sequences), _GROUP):
+            on_progress()
             with self._lock:
                 self._check_open()
                 rows.extend(self._encoder.encode(sequences[start : start + _GROUP]))
@@ -139,5 +142,5 @@ def _number(header: Header, key: str) -> int:
     return int((header.numbers.get(key) or (0,))[0])
 
 
-def _max_tokens(header: Header) -> int:
+def max_tokens_of(header: Header) -> int:
     return min(_number(header, MAX_TOKENS_KEY) or header.setting("context_length"), _MOST_TOKENS)

@@ -1,6 +1,6 @@
 """Documents in the order of how well they answer a query."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from oam.core.errors import OamError
@@ -21,7 +21,14 @@ class Reranker(LoadedEncoder):
     DEFAULT = RERANKER
     VARIABLE = "OAM_RERANK_MODEL"
 
-    def rerank(self, query: str, documents: Sequence[str], *, truncate: bool = False) -> Ranking:
+    def rerank(
+        self,
+        query: str,
+        documents: Sequence[str],
+        *,
+        truncate: bool = False,
+        on_progress: Callable[[], None] = lambda: None,
+    ) -> Ranking:
         """A long document scores as its best piece; with `truncate`, as its start.
 
         The query may take half of what the model reads at once. `truncate` cuts it to that.
@@ -43,7 +50,7 @@ class Reranker(LoadedEncoder):
                 sequences.append(window)
                 owners.append(index)
         scores = [float("-inf")] * len(documents)
-        for index, row in zip(owners, self._encode(sequences), strict=True):
+        for index, row in zip(owners, self._encode(sequences, on_progress), strict=True):
             scores[index] = max(scores[index], float(row[0]))
         results = [Ranked(index, scores[index], text) for index, text in enumerate(documents)]
         results.sort(key=lambda result: -result.score)

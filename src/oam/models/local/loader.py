@@ -134,6 +134,8 @@ def _inspected(name: str, weights: Weights, header: Header, window: int) -> _Ins
         header.languages,
         controls_decoding=True,
         takes_penalties=True,
+        takes_logit_bias=True,
+        thinks=format_.thinking is not None,
         sees_images=projector_of(weights.path) is not None,
         tool_format=format_.name,
         weights_digest=header.weights_digest,

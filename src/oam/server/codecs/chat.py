@@ -1,6 +1,5 @@
 """OpenAI's Chat Completions API."""
 
-import re
 import time
 from typing import Annotated, Any, Literal
 
@@ -9,14 +8,12 @@ from msgspec.structs import replace
 
 from oam import __version__
 from oam.core.calls import ToolCall
-from oam.core.events import TokenScore, Usage
+from oam.core.events import TokenScore
 from oam.core.json import JSON, JSONObject, Place, dumps
-from oam.core.turn import Bias, Penalty
 from oam.server.codecs.answer_format import chat_schema
 from oam.server.codecs.fields import (
     BODY,
     THOUGHT_PARTS,
-    Common,
     Part,
     Typed,
     effort_budget,
@@ -29,45 +26,25 @@ from oam.server.codecs.fields import (
     token_limit,
 )
 from oam.server.codecs.history import History
+from oam.server.codecs.openai_options import DONE, FINISH_REASONS, Sampled, usage_json
 from oam.server.codecs.toolbox import Toolbox, choice_options, model_name
-from oam.server.codecs.writing import SentArguments, data, logprobs_json, new_id
+from oam.server.codecs.writing import EventStream, SentArguments, data, logprobs_json, new_id
 from oam.server.errors import ApiError
 from oam.server.exchange import Choice, More, OpenCall, Output, Reply, Thinking
-from oam.server.settings import MAX_STOPS
 from oam.tools.slips import check_definition
 
-_FINISH_REASONS = {
-    "calls": "tool_calls",
-    "max_tokens": "length",
-    "window": "length",
-    "refusal": "content_filter",
-}
-_DONE = "data: [DONE]\n\n"
 
-
-class _Request(Common, kw_only=True):
+class _Request(Sampled, kw_only=True):
     messages: Annotated[list[JSON], Meta(min_length=1)]
     parallel_tool_calls: bool = True
-    seed: int | None = None
     max_completion_tokens: int | None = None
     max_tokens: int | None = None
-    stop: str | Annotated[list[str], Meta(max_length=MAX_STOPS)] = []
-    n: Annotated[int, Meta(ge=1, le=128)] = 1
     logprobs: bool = False
     top_logprobs: Annotated[int, Meta(ge=0, le=20)] = 0
-    presence_penalty: Penalty = 0
-    frequency_penalty: Penalty = 0
-    logit_bias: JSON = None
-    top_k: Annotated[int, Meta(ge=-1)] = 0
-    stream_options: JSON = {}
     functions: list[JSON] = []
     reasoning_effort: JSON = None
     thinking_budget_tokens: Annotated[int, Meta(ge=-1)] = -1
     chat_template_kwargs: JSON = {}
-
-
-class _StreamOptions(Struct):
-    include_usage: bool = False
 
 
 class _TemplateOptions(Struct):
@@ -105,17 +82,13 @@ class _Allowed(Struct):
     mode: str = "auto"
 
 
-class ChatCodec:
+class ChatCodec(EventStream):
     def __init__(self, document: JSONObject) -> None:
         request = parse(document, _Request, BODY)
         _check(request)
         history = _history(request.messages)
         entries = history.entries(BODY.at("messages", len(request.messages) - 1))
-        self._toolbox = toolbox = Toolbox()
-        for index, definition in enumerate(request.tools):
-            function, place = _function(definition, BODY.at("tools", index))
-            check_definition(definition, BODY.at("tools", index))
-            toolbox.add(function.name, function.description, function.parameters, place)
+        self._toolbox = toolbox = function_tools(request.tools)
         schema = chat_schema(document)
         limit = "max_tokens" if request.max_completion_tokens is None else "max_completion_tokens"
         self.chat = request.chat(
@@ -127,20 +100,11 @@ class ChatCodec:
             parallel_tool_calls=request.parallel_tool_calls,
             max_tokens=token_limit(getattr(request, limit), limit),
             think=_think(request),
-            seed=request.seed,
-            top_k=request.top_k if request.top_k > 0 else None,
-            logit_bias=_logit_bias(request.logit_bias),
-            presence_penalty=request.presence_penalty,
-            frequency_penalty=request.frequency_penalty,
+            **request.sampling(),
             top_logprobs=request.top_logprobs if request.logprobs else None,
-            stop=tuple(
-                filter(None, [request.stop] if isinstance(request.stop, str) else request.stop)
-            ),
         )
         self.chat = replace(self.chat, choices=request.n)
-        self._sends_usage = parse(
-            request.stream_options, _StreamOptions, BODY.at("stream_options")
-        ).include_usage
+        self._sends_usage = request.sends_usage
         self._sent = SentArguments()
         self._head = {
             "id": new_id("chatcmpl-"),
@@ -183,10 +147,10 @@ class ChatCodec:
                     "index": choice.index,
                     "message": message,
                     "logprobs": self._logprobs(choice.scores),
-                    "finish_reason": _FINISH_REASONS.get(choice.ending, "stop"),
+                    "finish_reason": FINISH_REASONS.get(choice.ending, "stop"),
                 }
             )
-        return self._head | {"choices": choices, "usage": _usage_json(reply.usage)}
+        return self._head | {"choices": choices, "usage": usage_json(reply.usage)}
 
     def opening(self) -> str:
         return "".join(
@@ -211,14 +175,14 @@ class ChatCodec:
                     self._call_delta(i, c, dumps(c.arguments)) for i, c in enumerate(item.calls)
                 ]
                 last = self._chunk(
-                    item.index, {}, finish_reason=_FINISH_REASONS.get(item.ending, "stop")
+                    item.index, {}, finish_reason=FINISH_REASONS.get(item.ending, "stop")
                 )
                 return "".join(self._chunk(item.index, delta) for delta in deltas) + last
             case Reply():
-                usage = data(self._head | {"choices": [], "usage": _usage_json(item.usage)})
-                return usage + _DONE if self._sends_usage else _DONE
+                usage = data(self._head | {"choices": [], "usage": usage_json(item.usage)})
+                return usage + DONE if self._sends_usage else DONE
             case ApiError():
-                return data(item.openai_json()) + _DONE
+                return data(item.openai_json()) + DONE
 
     def _chunk(self, index: int, delta: JSONObject, **fields: JSON) -> str:
         choice = {"index": index, "delta": delta, "logprobs": None, "finish_reason": None} | fields
@@ -242,8 +206,6 @@ class ChatCodec:
 
 
 def _check(request: _Request) -> None:
-    if request.seed is not None and not -(2**63) <= request.seed < 2**64:
-        raise fault("invalid_value", BODY.at("seed"), "it must fit in 64 bits")
     if request.top_logprobs and not request.logprobs:
         raise fault("invalid_value", BODY.at("top_logprobs"), "it needs 'logprobs' to be true")
     if request.functions:
@@ -262,13 +224,13 @@ def _think(request: _Request) -> bool | int | None:
     return effort or switch
 
 
-def _logit_bias(document: JSON) -> tuple[tuple[int, float], ...]:
-    place, pairs = BODY.at("logit_bias"), []
-    for token, bias in parse(document or {}, JSONObject, place).items():
-        if not re.fullmatch("[0-9]{1,9}", token):
-            raise fault("invalid_value", place, f"{token!r} is not a token's id")
-        pairs.append((int(token), place.at(token).convert(bias, Bias)))
-    return tuple((token, bias) for token, bias in pairs if bias)
+def function_tools(definitions: list[JSON]) -> Toolbox:
+    toolbox = Toolbox()
+    for index, definition in enumerate(definitions):
+        function, place = _function(definition, BODY.at("tools", index))
+        check_definition(definition, BODY.at("tools", index))
+        toolbox.add(function.name, function.description, function.parameters, place)
+    return toolbox
 
 
 def _function(document: JSON, place: Place) -> tuple[_Function, Place]:
@@ -327,13 +289,3 @@ def _spoken_by(name: str, parts: list[Part]) -> list[Part]:
     if isinstance(parts[0], str):
         return [f"{name}: {parts[0]}", *parts[1:]]
     return [f"{name}:", *parts]
-
-
-def _usage_json(usage: Usage) -> JSONObject:
-    return {
-        "prompt_tokens": usage.input_tokens,
-        "completion_tokens": usage.output_tokens,
-        "total_tokens": usage.total_tokens,
-        "prompt_tokens_details": {"cached_tokens": usage.cached_input_tokens},
-        "completion_tokens_details": {"reasoning_tokens": usage.thought_tokens},
-    }

@@ -16,6 +16,7 @@ from oam.schema.schema import Schema
 from oam.schema.shape import ANY_OBJECT
 from oam.server.errors import ApiError, bad_field
 from oam.server.exchange import DEFAULT_MODEL, Chat
+from oam.server.settings import MAX_STOPS
 
 if TYPE_CHECKING:
     from oam.server.codecs.history import History
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 BODY = Place("request")
+Stops = str | Annotated[list[str], Meta(max_length=MAX_STOPS)]
 
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 THOUGHT_PARTS = ("thinking", "redacted_thinking", "reasoning")
@@ -38,26 +40,22 @@ def fault(code: str, place: Place, problem: str) -> ApiError:
     return bad_field(code, json_path(place.path), problem)
 
 
-class Common(Struct, kw_only=True):
-    """The fields that all three APIs spell alike."""
+class Base(Struct, kw_only=True):
+    """The fields that every API has."""
 
     model: str = DEFAULT_MODEL
     stream: bool = False
-    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
-    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
-    tools: list[JSON] = []
-    tool_choice: JSON = "auto"
     x_context_strategy: str | None = None
     x_context_max_turns: Positive | None = None
     x_context_output_reserve: Positive | None = None
 
-    def chat(
+    def assembled(
         self,
         history: "History",
         entries: list[Entry],
         toolbox: "Toolbox",
         schema: Schema[Any] | None,
-        **options: Any,
+        options: Options,
     ) -> Chat:
         return Chat(
             model=self.model,
@@ -67,7 +65,7 @@ class Common(Struct, kw_only=True):
             without_sight=history.without_sight,
             prefill=history.prefill,
             tools=toolbox.tools,
-            options=Options(temperature=self.temperature, top_p=self.top_p, **options),
+            options=options,
             schema=schema,
             stream=self.stream,
             context=self._context(),
@@ -86,6 +84,44 @@ class Common(Struct, kw_only=True):
         }
         given: JSONObject = {name: value for name, value in fields.items() if value is not None}
         return ContextPolicy(**given) if given else None
+
+
+class Common(Base, kw_only=True):
+    """Those that OpenAI's and Anthropic's APIs spell alike."""
+
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
+    top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
+    tools: list[JSON] = []
+    tool_choice: JSON = "auto"
+
+    def chat(
+        self,
+        history: "History",
+        entries: list[Entry],
+        toolbox: "Toolbox",
+        schema: Schema[Any] | None,
+        **more: Any,
+    ) -> Chat:
+        options = Options(temperature=self.temperature, top_p=self.top_p, **more)
+        return self.assembled(history, entries, toolbox, schema, options)
+
+
+def stop_strings(given: Stops) -> tuple[str, ...]:
+    return tuple(filter(None, [given] if isinstance(given, str) else given))
+
+
+def texts_of(given: JSON, place: Place, *, most: int) -> list[str]:
+    """One string, or an array of them."""
+    texts = given if isinstance(given, list) else [given]
+    if len(texts) > most and isinstance(texts[0], str):
+        raise fault("invalid_value", place, f"there are more than {most} texts")
+    if not all(isinstance(text, str) for text in texts):
+        problem = (
+            "expected a string or an array of strings. Token ids are not taken;"
+            " in LangChain's OpenAIEmbeddings, set check_embedding_ctx_length=False"
+        )
+        raise fault("invalid_type", place, problem)
+    return texts
 
 
 def token_limit(value: int | None, name: str) -> int | None:

@@ -20,12 +20,13 @@ from oam.server.codecs.fields import (
     joined,
     one_part,
     parse,
+    stop_strings,
     text_of,
     token_limit,
 )
 from oam.server.codecs.history import History
 from oam.server.codecs.toolbox import Toolbox, model_name
-from oam.server.codecs.writing import SentArguments, named_event, new_id
+from oam.server.codecs.writing import EventStream, SentArguments, named_event, new_id
 from oam.server.errors import ApiError
 from oam.server.exchange import Choice, More, OpenCall, Output, Reply, Thinking
 from oam.server.settings import MAX_STOPS
@@ -94,7 +95,7 @@ class _Choice(Struct):
     disable_parallel_tool_use: bool = False
 
 
-class MessagesCodec:
+class MessagesCodec(EventStream):
     def __init__(self, document: JSONObject, *, only_counts: bool = False) -> None:
         request = parse(document, _Request, BODY)
         history = History()
@@ -130,7 +131,7 @@ class MessagesCodec:
             max_tokens=token_limit(request.max_tokens, "max_tokens"),
             think=_think(thinking, request.output_config) if thinking else None,
             top_k=request.top_k or None,
-            stop=tuple(filter(None, request.stop_sequences)),
+            stop=stop_strings(request.stop_sequences),
         )
         self._head = {
             "id": new_id("msg_"),

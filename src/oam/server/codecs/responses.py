@@ -23,7 +23,7 @@ from oam.server.codecs.responses_input import read_items, read_tools
 from oam.server.codecs.responses_output import CUT_OFF, OutputItems
 from oam.server.codecs.responses_store import ResponseStore
 from oam.server.codecs.toolbox import Toolbox, choice_options
-from oam.server.codecs.writing import named_event, new_id
+from oam.server.codecs.writing import EventStream, named_event, new_id
 from oam.server.errors import ApiError
 from oam.server.exchange import Choice, More, OpenCall, Output, Reply, Thinking
 
@@ -51,7 +51,7 @@ class _Choice(Struct):
     tools: list[JSON] = []
 
 
-class ResponsesCodec:
+class ResponsesCodec(EventStream):
     def __init__(self, document: JSONObject, store: ResponseStore) -> None:
         if document.get("conversation"):
             problem = "send 'previous_response_id', or the whole conversation in 'input'"

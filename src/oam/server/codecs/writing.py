@@ -9,6 +9,15 @@ from oam.core.json import JSON, JSONObject, dumps
 _LOWEST_LOGPROB = -9999.0
 
 
+class EventStream:
+    """A codec that streams server-sent events."""
+
+    media_type = "text/event-stream; charset=utf-8"
+
+    def comment(self, text: str) -> str:
+        return f": {text}\n\n"
+
+
 class SentArguments:
     """How much of each call's text a stream has carried, by the call's id."""
 
@@ -26,6 +35,10 @@ class SentArguments:
 
 def new_id(prefix: str) -> str:
     return prefix + os.urandom(12).hex()
+
+
+def nanoseconds(seconds: float) -> int:
+    return round(seconds * 1e9)
 
 
 def data(document: JSON) -> str:

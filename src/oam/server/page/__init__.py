@@ -16,6 +16,7 @@ _PARTS = {
         "dom.js",
         "storage.js",
         "api.js",
+        "models.js",
         "connection.js",
         "settings.js",
         "answer.js",

@@ -5,32 +5,38 @@ let latestCheck = 0;
 async function serverState() {
   try {
     const signal = AbortSignal.timeout(10_000);
-    await request("v1/models", undefined, signal); // unlike the health, it always needs the key
+    // Unlike the health, this always needs the key.
+    const { data: models } = await requestJson("v1/models", undefined, signal);
     const health = await (await reach("health", undefined, signal)).json();
-    if (health.model_available) return { health };
+    if (isAvailable(health)) return { health, models };
     const problem = `The model ${health.variant} is not available. oam serve said why when it started.`;
-    return { health, problem };
+    return { health, models, problem };
   } catch (error) {
     return error.code === "invalid_api_key" ? { isLocked: true } : { problem: error.message };
   }
 }
 
-function modelLabel(health) {
+const isAvailable = (health) => health.model_available || chosenModel !== DEFAULT_MODEL;
+
+function modelLabel(health, models) {
   if (!health) return "Not connected";
-  if (!health.model_available) return `${health.variant} · unavailable`;
-  return `${health.variant} · ${health.context_window.toLocaleString("en")} tokens`;
+  const name = chosenModel === DEFAULT_MODEL ? health.variant : chosenModel;
+  const entry = models.find(({ id }) => id === chosenModel);
+  if (!entry || !isAvailable(health)) return `${name} · unavailable`;
+  return entry.context_window ? `${name} · ${entry.context_window.toLocaleString("en")} tokens` : name;
 }
 
 const needsKey = () => !$("login").hidden;
 
 async function checkServer() {
   const check = ++latestCheck;
-  const { health, problem = "", isLocked = false } = await serverState();
+  const { health, models, problem = "", isLocked = false } = await serverState();
   if (check !== latestCheck) return;
-  showText($("model"), modelLabel(health));
+  showText($("model"), modelLabel(health, models));
   $("model").title = $("model").textContent;
-  $("model").classList.toggle("ready", Boolean(health?.model_available));
+  $("model").classList.toggle("ready", Boolean(health && isAvailable(health)));
   showText($("server-problem"), problem);
+  if (health) showModels(models, health.variant);
   if (health) $("show-log").hidden = !health.debug;
   if (health || isLocked) showLogin(isLocked);
 }
@@ -57,6 +63,10 @@ async function watchServer() {
 }
 
 document.addEventListener("visibilitychange", () => document.hidden || checkServer());
+$("chosen-model").onchange = () => {
+  chooseModel();
+  checkServer();
+};
 $("key").oninput = () => showText($("key-problem"), "");
 onSubmit($("login"), () => {
   apiKey = $("key").value.trim();

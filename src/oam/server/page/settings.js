@@ -54,6 +54,7 @@ function wrappedTool(tool) {
 
 function currentSettings() {
   return {
+    model: chosenModel,
     instructions: $("instructions").value,
     tools: listedTools().map(wrappedTool),
     firstChoice: $("choice").value,

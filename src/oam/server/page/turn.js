@@ -31,9 +31,10 @@ function turnMessages(turn) {
 }
 
 // For the last step of the last turn. The model never reads earlier turns that broke.
-function stepRequest(turns, { instructions, tools, firstChoice, schema }) {
+function stepRequest(turns, { model, instructions, tools, firstChoice, schema }) {
   const read = turns.filter((turn) => turn.state !== "broken");
   const body = {
+    model,
     messages: [{ role: "system", content: instructions }, ...read.flatMap(turnMessages)],
     tools,
     tool_choice: turns.at(-1).steps.length === 1 ? firstChoice : "auto",
