@@ -64,11 +64,13 @@ class Request:
 
 
 class Bridge:
-    def __init__(self, outlet: Outlet, settings: Settings) -> None:
+    """Bridges that are given the same `models` share one loaded model."""
+
+    def __init__(self, outlet: Outlet, settings: Settings, models: Models | None = None) -> None:
         self.has_shut_down = asyncio.Event()
         self._peer = Peer(outlet)
         self._settings = settings
-        self._models = Models(settings)
+        self._models = models or Models(settings)
         self._running: dict[asyncio.Task[None], Request] = {}
         self._running_bytes = 0
         self._is_closing = False
@@ -126,6 +128,10 @@ class Bridge:
         self._peer.on_input_end()
         while self._running and not self.has_shut_down.is_set():
             await asyncio.wait(self._running, return_when=asyncio.FIRST_COMPLETED)
+
+    async def abandon(self) -> None:
+        """The client is gone. Cancels all of its work."""
+        await self._shutdown({}).run()
 
     def _dispatch(self, method: str, params: JSON, size_bytes: int) -> Outcome:
         if self._is_closing:

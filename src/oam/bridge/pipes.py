@@ -50,28 +50,42 @@ class Reader(Generic[T]):
             self._loop.call_soon_threadsafe(self._items.put_nowait, None)
 
 
-class Writer:
-    """One message a line. `prefix` goes before each, unless `send` is given another."""
+class Backlog:
+    """Counts the output that waits for a client, so that whoever makes more can wait too."""
 
-    def __init__(self, descriptor: int, prefix: bytes = b"") -> None:
-        self.is_broken = asyncio.Event()
-        self._loop = asyncio.get_running_loop()
-        self._descriptor = descriptor
-        self._prefix = prefix
-        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    def __init__(self) -> None:
         self._unsent_bytes = 0
         self._progress = asyncio.Event()
-        threading.Thread(target=self._write, name="oam-stdout", daemon=True).start()
 
-    def send(self, message: JSONObject, prefix: bytes | None = None) -> None:
-        line = (prefix or self._prefix) + msgspec.json.encode(message) + b"\n"
-        self._unsent_bytes += len(line)
-        self._lines.put(line)
+    def note_queued(self, size_bytes: int) -> None:
+        self._unsent_bytes += size_bytes
+
+    def note_sent(self, size_bytes: int) -> None:
+        self._unsent_bytes -= size_bytes
+        self._progress.set()
 
     async def drain(self, down_to_bytes: int = MAX_UNSENT_BYTES) -> None:
         while self._unsent_bytes > down_to_bytes:
             self._progress.clear()
             await self._progress.wait()
+
+
+class Writer(Backlog):
+    """One message a line. `prefix` goes before each, unless `send` is given another."""
+
+    def __init__(self, descriptor: int, prefix: bytes = b"") -> None:
+        super().__init__()
+        self.is_broken = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self._descriptor = descriptor
+        self._prefix = prefix
+        self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        threading.Thread(target=self._write, name="oam-stdout", daemon=True).start()
+
+    def send(self, message: JSONObject, prefix: bytes | None = None) -> None:
+        line = (prefix or self._prefix) + msgspec.json.encode(message) + b"\n"
+        self.note_queued(len(line))
+        self._lines.put(line)
 
     def _write(self) -> None:
         with suppress(RuntimeError), open(self._descriptor, "wb") as stream:  # noqa: PTH123
@@ -83,8 +97,4 @@ class Writer:
                     stream.flush()
                 except OSError:
                     self._loop.call_soon_threadsafe(self.is_broken.set)
-                self._loop.call_soon_threadsafe(self._note_sent, sum(map(len, lines)))
-
-    def _note_sent(self, size_bytes: int) -> None:
-        self._unsent_bytes -= size_bytes
-        self._progress.set()
+                self._loop.call_soon_threadsafe(self.note_sent, sum(map(len, lines)))

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 import click
 
+from oam.core.errors import OamError
 from oam.core.guard_names import GUARD_NAMES
 from oam.core.strategy import Strategy
 from oam.core.thinking import DEFAULT_BUDGET
@@ -39,6 +40,12 @@ class GuardList(click.ParamType[tuple[str, ...]]):
                     f"{name!r} is no guard; use {', '.join(GUARD_NAMES)} or none.", param, ctx
                 )
         return names
+
+
+def checked_key(key: str | None) -> str | None:
+    if key is not None and not key.strip():
+        raise OamError("usage", "--api-key is empty; is the variable that should hold it unset?")
+    return key and key.strip()
 
 
 def together(*options: Decorator) -> Decorator:

@@ -13,7 +13,7 @@ from oam.cli.checks import schema, tools
 from oam.cli.console.terminal import note
 from oam.cli.embed import embed
 from oam.cli.exit_codes import EXIT_CODES, HELP
-from oam.cli.games.commands import build_library, demo, stdio
+from oam.cli.games.commands import build_library, demo, stdio, websocket
 from oam.cli.models.available import available
 from oam.cli.models.cache import cache
 from oam.cli.models.evaluate import evaluate
@@ -31,8 +31,8 @@ class _Group(Interruptible, click.Group):
 @click.group(
     cls=_Group,
     commands=[
-        *(respond, chat, batch, embed, serve, stdio, demo, evaluate, available, schema, tools),
-        *(models, cache, build_library, agent_readme, completions),
+        *(respond, chat, batch, embed, serve, stdio, websocket, demo, evaluate, available),
+        *(schema, tools, models, cache, build_library, agent_readme, completions),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=HELP,

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from oam import __version__
 from oam.cli.console.questions import is_attended, typed_input
 from oam.cli.console.terminal import note, write
+from oam.cli.flags import checked_key
 from oam.core.errors import OamError
 from oam.core.guard_names import GuardName
 from oam.core.json import well_formed
@@ -122,8 +123,7 @@ def start(flags: Flags, announce: Callable[[Started], None] = _announce, **fixed
 
 
 def _settings(flags: Flags) -> Settings:
-    if flags.api_key is not None and not flags.api_key.strip():
-        raise OamError("usage", "--api-key is empty; is the variable that should hold it unset?")
+    key = checked_key(flags.api_key)
     origins = tuple(filter(None, map(str.strip, flags.allowed_origins.split(","))))
     for origin in (*origins, *flags.allow_origin):
         if origin not in ("*", "null") and "://" not in origin:
@@ -146,7 +146,7 @@ def _settings(flags: Flags) -> Settings:
         aliases={name: target for name, _, target in pairs},
         max_concurrent=flags.max_concurrent,
         timeout_seconds=flags.timeout,
-        token=str(uuid.uuid4()) if flags.token_auto else flags.api_key and flags.api_key.strip(),
+        token=str(uuid.uuid4()) if flags.token_auto else key,
         public_health=flags.public_health,
         origins=origins,
         preflight_origins=flags.allow_origin,
