@@ -2,10 +2,10 @@
 
 import json
 import socket
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
-from support.bridge import scripted
+from support.bridge import KEY, listening, scripted
 from support.command import Oam, calls
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
@@ -13,20 +13,7 @@ from websockets.sync.client import connect
 from oam.bridge.bridge import MAX_LINE_BYTES
 from oam.bridge.websocket import MAX_CONNECTIONS
 
-KEY = {"Authorization": "Bearer sesame"}
-
-
-@contextmanager
-def listening(oam, *flags):
-    """The process, and its port."""
-    with oam.start("websocket", "--port=0", *flags, script=[], env={"OAM_API_KEY": "sesame"}) as p:
-        try:
-            address = p.stdout.readline().decode()
-            assert address.startswith("ws://127.0.0.1:")
-            yield p, int(address.rpartition(":")[2])
-        finally:
-            p.terminate()
-            assert b"Traceback" not in p.stderr.read()
+BEARER = {"Authorization": f"Bearer {KEY}"}
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +22,7 @@ def port(tmp_path_factory):
         yield port
 
 
-def joined(port, headers=KEY, host="127.0.0.1"):
+def joined(port, headers=BEARER, host="127.0.0.1"):
     """`host` is only what the handshake names: the socket is always the listener's."""
     ours = socket.create_connection(("127.0.0.1", port))
     return connect(f"ws://{host}:{port}", sock=ours, additional_headers=headers)
@@ -80,7 +67,7 @@ def test_each_connection_has_its_own_worlds_and_shutdown(port):
     [
         ({"headers": {}}, (401, "invalid_api_key")),
         ({"headers": {"Authorization": "Bearer wrong"}}, (401, "invalid_api_key")),
-        ({"headers": KEY | {"Origin": "https://game.test"}}, (403, "origin_not_allowed")),
+        ({"headers": BEARER | {"Origin": "https://game.test"}}, (403, "origin_not_allowed")),
         ({"host": "game.test"}, (403, "host_not_allowed")),
     ],
 )

@@ -1,10 +1,12 @@
-"""`oam stdio` as a game sees it."""
+"""`oam stdio` and `oam websocket` as a game sees them."""
 
 import itertools
 import json
 import queue
 import threading
 from contextlib import contextmanager, suppress
+
+KEY = "sesame"
 
 
 def scripted(*steps, fallback=None):
@@ -100,3 +102,17 @@ def playing(oam, *flags, **options):
         finally:
             game.close()
     assert "Traceback" not in (oam.folder / "bridge.log").read_text()
+
+
+@contextmanager
+def listening(oam, *flags, script=()):
+    """The process, and its port."""
+    options = {"script": script, "env": {"OAM_API_KEY": KEY}}
+    with oam.start("websocket", "--port=0", *flags, **options) as process:
+        try:
+            address = process.stdout.readline().decode()
+            assert address.startswith("ws://127.0.0.1:")
+            yield process, int(address.rpartition(":")[2])
+        finally:
+            process.terminate()
+            assert b"Traceback" not in process.stderr.read()

@@ -54,15 +54,15 @@ def llama_cpp_file(name):
     return next((llama_cpp_source() / "models").rglob(name))
 
 
-def conda_program(package, program):
+def conda_program(package, program, within="bin"):
     """A program from conda-forge. `package` may pin a version."""
     folder = FOLDER / "conda" / package
-    if not (folder / "bin" / program).exists():
+    if not (folder / within / program).exists():
         if not (installer := shutil.which("micromamba")):
             sys.exit(f"{package} comes from conda-forge: install micromamba first.")
         create = ["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge"]
         subprocess.run([installer, *create, f"--prefix={folder}", package], check=True)
-    return folder / "bin" / program
+    return folder / within / program
 
 
 def built_llama_server():
@@ -103,3 +103,51 @@ def apple_sdk():
     )
     shutil.copy(Path(__file__).with_name("apple_rules.py"), folder / "apple_fm_sdk/_rules.py")
     return folder
+
+
+def debian_godot():
+    """The command for Godot 4, which only Debian's unstable suite has.
+
+    It is unpacked into a folder with all that it needs, its C library too; the system's own
+    packages are not touched.
+    """
+    folder = FOLDER / "godot"
+    if not folder.exists():
+        if not shutil.which("apt-get"):
+            sys.exit("Set GODOT to the path of Godot 4.")
+        FOLDER.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
+            _unpack_from_unstable("godot", Path(scratch))
+            Path(scratch, "root").rename(folder)
+    libraries = next(folder.glob("usr/lib/*-linux-gnu"))
+    search = f"{libraries}:{libraries / 'pulseaudio'}"
+    program = next(folder.glob("usr/*/godot"))
+    return [next(libraries.glob("ld-linux-*")), "--library-path", search, program]
+
+
+def _unpack_from_unstable(package, folder):
+    query = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
+    mirrors = subprocess.check_output(query, text=True).split()
+    mirror = next(mirror for mirror in mirrors if mirror.endswith("/debian/"))
+    keys = "/usr/share/keyrings/debian-archive-keyring.gpg"
+    (folder / "sources.list").write_text(f"deb [signed-by={keys}] {mirror} unstable main\n")
+    for name in ("lists", "archives", "none"):
+        (folder / name / "partial").mkdir(parents=True)
+    places = {
+        "Etc::SourceList": folder / "sources.list",
+        "Etc::SourceParts": folder / "none",
+        "State::Lists": folder / "lists",
+        "State::Status": os.devnull,
+        "Cache": folder,
+    }
+    apt = ["apt-get", "-qq", *(f"-oDir::{name}={place}" for name, place in places.items())]
+    # The system's hooks are for the system's own lists.
+    (folder / "apt.conf").write_text(
+        "#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n"
+    )
+    apt += ["-c", folder / "apt.conf"]
+    subprocess.run([*apt, "update"], check=True)
+    only = "--download-only", "--no-install-recommends", "-oDebug::NoLocking=true"
+    subprocess.run([*apt, "install", *only, package], check=True)
+    for archive in folder.glob("archives/*.deb"):
+        subprocess.run(["dpkg-deb", "--extract", archive, folder / "root"], check=True)
