@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from oam.core.errors import OamError
 from oam.core.files import read_text
 from oam.core.json import JSONObject, Place
-from oam.core.settings import config_file
+from oam.core.settings import config_file, whole_number
 from oam.core.spelling import check_keys
 
 _Name = Annotated[str, Meta(min_length=1)]
@@ -20,7 +20,8 @@ _RESERVED_NAMES = ("system", "apple")
 
 class Config(Struct, frozen=True):
     model: _Name | None = None
-    warm: bool | Annotated[float, Meta(ge=0)] = False
+    warm: bool = False
+    warm_seconds: Annotated[int, Meta(ge=1)] = field(default=300, name="warm-seconds")
     aliases: dict[str, Any] = field(default_factory=dict)
     """Once it is read, each leads straight to a model."""
     mcp_servers: JSONObject = field(default_factory=dict, name="mcpServers")
@@ -35,6 +36,16 @@ def config() -> Config:
 
 def unaliased(name: str) -> str:
     return str(config().aliases.get(name, name))
+
+
+def warm_seconds() -> int | None:
+    """How long the warm process stays once it is idle. None if it is not to be used."""
+    given = os.environ.get("OAM_WARM", "").strip().lower()
+    if given not in ("", "0", "1", "false", "true"):
+        raise OamError("usage", f"OAM_WARM must be 1 or 0, not {given!r}")
+    if not (given in ("1", "true") if given else config().warm):
+        return None
+    return whole_number("OAM_WARM_SECONDS", minimum=1) or config().warm_seconds
 
 
 def beside_config(name: str) -> str:

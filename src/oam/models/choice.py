@@ -5,7 +5,7 @@ import re
 import sys
 from importlib.util import find_spec
 
-from oam.core.config import config, unaliased
+from oam.core.config import config, unaliased, warm_seconds
 from oam.core.errors import OamError
 from oam.core.files import read_json
 from oam.core.json import well_formed
@@ -65,6 +65,27 @@ def open_model(
     if context_size is not None and context_size < 1:
         raise OamError("usage", f"the context size must be positive, not {context_size}")
     model = scripted_model(context_size) or _opened(model_name(name), context_size, permissive)
+    return _with_window_told(model, context_size)
+
+
+def open_warm_model(
+    name: str | None = None, *, context_size: int | None = None, permissive: bool = False
+) -> Model:
+    """As `open_model`, but a local model runs in the warm process, if the user wants one."""
+    if (seconds := warm_seconds()) and is_local(name):
+        from oam.models.warm.messages import Open
+        from oam.models.warm.model import WarmModel
+        from oam.store.locate import obtain
+
+        request = Open(*obtain(model_name(name)), context_size, seconds)
+        try:
+            return _with_window_told(WarmModel(request), context_size)
+        except OSError as error:
+            tell(f"the warm process cannot be used, so the model is loaded here: {error}")
+    return open_model(name, context_size=context_size, permissive=permissive)
+
+
+def _with_window_told(model: Model, context_size: int | None) -> Model:
     if context_size and model.info.context_size < context_size:
         tell(
             f"the context size is {model.info.context_size} tokens, not {context_size}: that is"

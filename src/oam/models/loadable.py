@@ -1,6 +1,7 @@
 """What the pool can load: a file, as a language model or an encoder, and its memory."""
 
 import functools
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +23,12 @@ class Loadable:
     path: Path
     context_size: int | None = None
     encoder: "type[LoadedEncoder] | None" = None
+    written_at: int = field(init=False, default=0)
+    """A file that has been replaced is another model."""
+
+    def __post_init__(self) -> None:
+        with suppress(OSError):  # loading it will say so
+            object.__setattr__(self, "written_at", self.path.stat().st_mtime_ns)
 
     @property
     def kind(self) -> "Kind":

@@ -116,13 +116,20 @@ class Pool:
         """As `lend`, for an `Embedder` or a `Reranker`. Their calls block, so use a thread."""
         return await self._lend(Loadable(*file, encoder=kind), keep_alive_seconds)
 
-    def open(self, file: ModelFile, context_size: int | None = None) -> Lease:
-        """Blocks while it loads, but never waits for room. It stays until the lease is closed.
+    def open(
+        self,
+        file: ModelFile,
+        context_size: int | None = None,
+        *,
+        keep_alive_seconds: float | None = None,
+    ) -> Lease:
+        """Blocks while it loads, but never waits for room. By default it leaves with its lease.
 
         A request for a model that does not fit beside it is refused meanwhile.
         """
-        hold = self._residents.hold(Claim(Loadable(*file, context_size), is_lasting=True))
-        return Lease(hold, self._residents.check_not_forked)
+        what = Loadable(*file, context_size)
+        claim = Claim(what, is_lasting=True, keep_alive_seconds=keep_alive_seconds)
+        return Lease(self._residents.hold(claim), self._residents.check_not_forked)
 
     def open_encoder(self, kind: type[E], file: ModelFile) -> Hold[E]:
         return self._residents.hold(Claim(Loadable(*file, encoder=kind), is_lasting=True))

@@ -188,12 +188,12 @@ class Residents:
         resident.last_used = time.monotonic()
         if claim.is_lasting:
             resident.lasting_holds.add(hold)
-            return hold
         if (seconds := claim.keep_alive_seconds) is not None:
             resident.keep_alive_seconds = math.inf if seconds < 0 else seconds
-        elif not resident.keep_alive_seconds:
+        elif not (claim.is_lasting or resident.keep_alive_seconds):
             resident.keep_alive_seconds = KEEP_ALIVE_SECONDS
-        self._start_sweeping()
+        if resident.keep_alive_seconds is not None:
+            self._start_sweeping()
         return hold
 
     def _unload(self, resident: Resident) -> None:

@@ -114,3 +114,11 @@ def remove(name: str) -> None:
     from oam.store.locate import remove_model
 
     write(f"Removed {remove_model(unaliased(name))}")
+
+
+@models.command()
+def stop() -> None:
+    """Have the warm process free its models and leave, once its callers have finished."""
+    from oam.models.warm.launch import dismiss
+
+    dismiss()

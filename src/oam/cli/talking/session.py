@@ -29,7 +29,7 @@ from oam.core.notices import redirected
 from oam.core.settings import state_folder
 from oam.core.transcript import Prompt
 from oam.core.turn import Options
-from oam.models.choice import open_model
+from oam.models.choice import open_model, open_warm_model
 from oam.models.model import Model, check_can_think
 from oam.models.retrying import Retrying
 from oam.models.scripted import SCRIPTED
@@ -155,7 +155,8 @@ class Session:
 
     def _opened(self, name: str | None, talk: Conversation) -> Model:
         flags = self._flags
-        model = open_model(name, context_size=self.context_size, permissive=flags.permissive)
+        open_ = open_warm_model if flags.takes_config else open_model
+        model = open_(name, context_size=self.context_size, permissive=flags.permissive)
         if flags.verbose and model.info.tool_format:
             self.printer.say(f"Model: {model.info.name}. {model.info.description}")
         self._state = replace(self._state, context_size=self.context_size)

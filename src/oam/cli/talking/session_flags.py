@@ -48,7 +48,7 @@ class SessionFlags(Struct, frozen=True, kw_only=True):
     retries: int | None = None
     """Of each step while the model is busy, in place of the turn's second attempt."""
     takes_config: bool = False
-    """A new conversation without `--mcp` gets the config file's MCP servers."""
+    """It may use the warm process, and the config file's MCP servers."""
 
     def __post_init__(self) -> None:
         if len(readers := self.stdin_readers()) > 1:

@@ -1,6 +1,7 @@
 """One step on the engine."""
 
 import asyncio
+import copy
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 
@@ -67,6 +68,12 @@ class LocalModel:
         self._encoder = InputEncoder(writer, vocabulary, window, self._lay_out)
         self._measured = MeasuredPrompts()
         self._requests = RequestWriter(self.format, vocabulary, profile.biases, window)
+
+    def for_one_caller(self) -> "LocalModel":
+        """The same model, but it persists only the steps that were run through it."""
+        view = copy.copy(self)
+        view._last, view._asides = None, {}
+        return view
 
     async def count_tokens(self, step: Step) -> int:
         measured = self._measured  # of the profile that the prompt is written under
