@@ -12,6 +12,7 @@ from support.server import Recorder
 
 from oam import OamError, open_model
 from oam.agent.blocking import wait_for
+from oam.families.known import SMOLLM2
 from oam.families.plain import with_requests
 from oam.game import NPC, LineDelta, LineReset, Memory, NPCOptions, Persona, WorldState
 
@@ -33,7 +34,7 @@ def odo(*steps, memory=None, world=None, **options):
 
 def test_a_streamed_turn_with_a_tool_of_the_game(game):
     game.tools["oars"] = lambda: {"result": {"output": 2}}
-    options = ["1. Why?", '"why?"', "", "line_2", "- Thanks\n(1) And", "Bye", "More"]
+    options = ["1. Why?", '2. "why?"', "", "- Thanks", "4) Bye", "5. More"]
     reply = saying('**Odo:** "Two oars."', player_options=options, ends_conversation=True)
     game("world/create")
     created = game(
@@ -57,15 +58,13 @@ def test_a_streamed_turn_with_a_tool_of_the_game(game):
     assert game.until(method="tool/call")["params"]["npc"] == "npc1"
 
 
-@pytest.mark.parametrize(
-    ("step", "is_told"),
-    [(calls("read_world_state", path="fare"), True), (calls("remember_fact", fact="Poor"), False)],
-)
-def test_the_question_and_a_lookups_result_are_put_again(step, is_told):
-    npc = odo(step, world=WorldState({"fare": 3}), memory_tools=["rememberFact"])
-    result = npc.talk_sync("How much?").tool_calls[0].output
+def test_after_a_result_the_question_is_put_again_in_no_familys_wording():
+    npc = odo(calls("read_world_state", path="fare"), world=WorldState({"fare": 3}))
+    npc.talk_sync("How much?")
     request = with_requests(npc.model.steps[-1])[-1].text
-    assert ("How much?" in request, f">{result}<" in request) == (True, is_told)
+    assert "How much?" in request
+    assert "<tool_response>" not in request
+    assert SMOLLM2.after_results not in request
 
 
 def test_a_save_opens_after_an_engine_has_made_every_number_a_float(game):
@@ -77,12 +76,6 @@ def test_a_save_opens_after_an_engine_has_made_every_number_a_float(game):
         [state["memory"], state["options"]]
     )
     assert error_of(game.ask("npc/update", npc="twin", options={"maxFacts": 2.5}))[0] == -32602
-
-
-def test_a_suggestion_that_was_copied_from_a_tool_is_dropped():
-    copied = ["path?", "Look up a fact of the game world"]
-    npc = odo(saying("Aye.", player_options=[*copied, "Which path?"]), world=WorldState())
-    assert npc.talk_sync("Hi").player_options == ("Which path?",)
 
 
 WORDS = ["Odo", " Fenn", " says", ":", "*", "**", "_", '"', "'", "“", "”", " ", "\n", "[sad]", "["]
@@ -97,7 +90,7 @@ def test_a_streamed_line_only_ever_grows(text, is_text):
 
 
 def test_text_takes_its_emotion_from_a_tag():
-    reply = odo({"text": "[Furious!] Odo says: Get off."}, reply_format="text").talk_sync("Hi")
+    reply = odo({"text": "[Angry] Odo says: Get off."}, reply_format="text").talk_sync("Hi")
     assert (reply.emotion, reply.line, reply.player_options) == ("angry", "Get off.", ())
 
 
@@ -134,7 +127,7 @@ def test_context_holds_for_one_turn_and_the_world_is_summed_up():
     npc.talk_sync("Hi", context={"fog": True})
     assert npc.model.read == ['river.level: 3\n\n{"fog":true}\n\nPlayer: Hi']
     npc.talk_sync("")
-    assert "fog" not in repr(npc.model.read)
+    assert npc.model.read == ["Player: Hi", "Aye.", "river.level: 3\n\nPlayer: (says nothing)"]
 
 
 def test_a_blocked_turn_is_tried_as_text_and_then_falls_back():
@@ -222,7 +215,7 @@ def test_an_update_is_all_or_nothing(game):
 
 
 def test_a_bark_passes_a_waiting_turn(game):
-    model = scripted(calls("oars"), {"text": '\nOdo: "Fog again."\nMore'}, {"text": " "})
+    model = scripted(calls("oars"), {"text": '\nOdo: "Fog again."\n'}, {"text": " "})
     game("npc/create", persona=ODO, tools=[OARS], model=model)
     turn = game.start("npc/talk", npc="npc1", line="Hi")
     game.until(method="tool/call")
@@ -243,7 +236,7 @@ def test_each_decision_of_many_has_its_own_outcome(game):
         question,
         question | {"options": ["only"]},
     ]
-    steps = calls("oars"), {"json": {"choice": "SAIL", "confidence": 140.2}}, BLOCKED
+    steps = calls("oars"), {"json": {"choice": "SAIL", "confidence": 100.0}}, BLOCKED
     model = scripted(*steps, {"json": {"choice": "swim"}})
     game.tools["oars"] = lambda: {"result": {"output": 2}}
     results = game("decision/decideMany", requests=requests, maxConcurrency=1, model=model)[
@@ -284,8 +277,12 @@ def test_the_tavern_takes_the_menus_price(oam):
     assert "free_drink (90% sure)" in run.stdout
 
 
-def test_the_tavern_takes_no_gold_for_a_question(oam):
-    assert "gold 20" in oam("demo", "tavern", "--line", "Is the stew hot?", script=TAVERN).stdout
+def test_a_goodbye_closes_the_tavern(oam):
+    script = [saying("Good night.", ends_conversation=True), {"json": {"choice": "throw_out"}}]
+    status, screen = on_a_terminal(oam, b"Bye\n", "demo", "tavern", script=script)
+    assert status == 0
+    assert "Mira decides: throw_out" in screen
+    assert "sure" not in screen
 
 
 def test_the_tavern_on_a_terminal_takes_a_suggestion_by_number(oam):

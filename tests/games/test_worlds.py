@@ -74,7 +74,7 @@ def test_a_character_reads_only_what_is_open_to_it():
     assert used("read_world_state", world, path="Player").output == {"gold": 5}
     hidden, absent = (used("read_world_state", world, path=p).output for p in ("vault", "other"))
     assert hidden.replace("vault", "other") == absent
-    assert "crew, player" in absent
+    assert absent.endswith('holds {"crew":[{"name":"Ada"}],"player":{"gold":5}}')
 
 
 def test_a_large_value_is_previewed():

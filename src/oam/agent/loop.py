@@ -14,7 +14,7 @@ from oam.agent.cutting import cut_to_fit, fits_uncut
 from oam.agent.early_call import EarlyCall
 from oam.agent.guards.asides import Asides
 from oam.agent.guards.judging import Judgement, judge
-from oam.agent.guards.proposal import Proposal
+from oam.agent.guards.proposal import Guard, Proposal
 from oam.agent.guards.questions import Questions
 from oam.agent.policy import next_step
 from oam.agent.rounds import complete, run_round
@@ -58,6 +58,7 @@ class TurnLoop:
 
     `on_progress` hears of every sign of life from the model, also those that make no event.
     `on_open_call` is shown an external call while it is written; see `EarlyCall`.
+    `guard_variants` judge in place of the guards that they are named for, where those are on.
     """
 
     def __init__(
@@ -70,7 +71,9 @@ class TurnLoop:
         schema: Schema[Any] | None,
         on_progress: Callable[[], None] = lambda: None,
         on_open_call: Callable[[ToolCall], None] | None = None,
+        guard_variants: Mapping[GuardName, Guard] | None = None,
     ) -> None:
+        self._guard_variants = guard_variants or {}
         self._on_open_call = on_open_call
         self._on_progress = on_progress
         self._model = model
@@ -194,6 +197,8 @@ class TurnLoop:
             self._spend(end.usage)
         if calls := tuple(call for call in end.calls if call.name != RESPOND_DIRECTLY):
             judgement = await early.judged(calls)
+        elif end.calls:  # it has chosen to answer in words
+            judgement = await self._judge(step, ())
         yield _Judged(end, judgement or Judgement(()))
 
     async def _show(self, early: EarlyCall, call: ToolCall) -> None:
@@ -213,7 +218,7 @@ class TurnLoop:
             allows_several=options.parallel_tool_calls,
             questions=Questions(Asides(self._model, self._spend)),
         )
-        return await judge(proposal, self._guards)
+        return await judge(proposal, self._guards, self._guard_variants)
 
     def _spend(self, usage: Usage) -> None:
         self._turn.usage += usage

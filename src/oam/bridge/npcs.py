@@ -291,5 +291,6 @@ def _reply_json(reply: Reply) -> JSONObject:
         "toolCalls": reply.tool_calls,
         "relationship": reply.relationship,
         "isFallback": reply.is_fallback,
+        "truncated": reply.truncated,
         "usage": usage_json(reply.usage),
     }

@@ -26,7 +26,8 @@ _FORM = (
     "Answer in JSON: your reasoning in one sentence, the id of your choice, and your confidence"
     " from 0 to 100."
 )
-_UNSURE = 50
+_MOST_TOKENS = 512
+"""For each step. A decision that runs on past this fails."""
 
 
 class Option(Struct, frozen=True):
@@ -37,7 +38,8 @@ class Option(Struct, frozen=True):
 class Decision(Struct, frozen=True, kw_only=True):
     option_id: str
     reasoning: str = ""
-    confidence: int
+    confidence: int | None
+    """From 0 to 100. None if the model gave no such whole number."""
     tool_calls: tuple[ToolRecord, ...] = ()
     usage: Usage = Usage()
     is_fallback: bool = False
@@ -100,10 +102,11 @@ class DecisionEngine:
             model=self.model,
             tool_choice=question.tool_choice,
             max_tool_rounds=self._max_tool_rounds,
+            max_tokens=_MOST_TOKENS,
         )
         agent.options = replace(agent.options, temperature=self._temperature)
         members = {
-            "reasoning": {"type": "string", "description": "One sentence", "maxLength": 600},
+            "reasoning": {"type": "string", "description": "One sentence"},
             "choice": {"type": "string", "enum": question.ids},
             "confidence": {"type": "integer", "minimum": 0, "maximum": 100},
         }
@@ -152,7 +155,8 @@ def _matched(choice: str, ids: Sequence[str]) -> str:
     return choice if choice in alike else alike[0]
 
 
-def _confidence(value: JSON) -> int:
-    with suppress(TypeError, ValueError, OverflowError):
-        return max(0, min(100, int(float(value) + 0.5)))
-    return _UNSURE
+def _confidence(value: JSON) -> int | None:
+    with suppress(ValueError):
+        if (number := float(as_text(value))).is_integer() and 0 <= number <= 100:
+            return int(number)
+    return None

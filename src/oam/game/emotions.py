@@ -1,28 +1,38 @@
 """The emotions that a character can show."""
 
-import re
+from collections.abc import Sequence
 
-_SYNONYMS = {
-    "neutral": "calm indifferent serious stoic",
-    "happy": "cheerful joyful glad pleased delighted friendly warm content",
-    "sad": "unhappy sorrowful melancholy gloomy mournful disappointed",
-    "angry": "furious mad enraged irate hostile",
-    "afraid": "scared fearful frightened terrified",
-    "surprised": "shocked astonished amazed startled",
-    "suspicious": "wary distrustful skeptical sceptical cautious",
-    "amused": "laughing playful teasing",
-    "disgusted": "revolted repulsed contemptuous",
-    "excited": "eager enthusiastic thrilled",
-    "curious": "intrigued interested inquisitive",
-    "confused": "puzzled baffled bewildered perplexed",
-    "worried": "anxious nervous concerned uneasy",
-    "grateful": "thankful appreciative",
-    "annoyed": "gruff irritated grumpy impatient frustrated",
-    "proud": "smug boastful confident",
-}
-EMOTIONS = tuple(_SYNONYMS)
-_BY_WORD = {word: name for name, more in _SYNONYMS.items() for word in (name, *more.split())}
+from oam.core.errors import OamError
+
+EMOTIONS = (
+    "neutral",
+    "happy",
+    "sad",
+    "angry",
+    "afraid",
+    "surprised",
+    "suspicious",
+    "amused",
+    "disgusted",
+    "excited",
+    "curious",
+    "confused",
+    "worried",
+    "grateful",
+    "annoyed",
+    "proud",
+)
+"""For a character whose author names none."""
 
 
-def parse_emotion(word: object, unknown: str = "neutral") -> str:
-    return _BY_WORD.get(re.sub(r"^[\W_]+|[\W_]+$", "", str(word)).lower(), unknown)
+def check_emotion(name: str) -> None:
+    if not name.strip():
+        raise OamError("usage", "an emotion cannot be blank")
+
+
+def emotion_named(word: object, emotions: Sequence[str]) -> str | None:
+    """In the author's spelling."""
+    if not isinstance(word, str):
+        return None
+    alike = [name for name in emotions if name.strip().casefold() == word.strip().casefold()]
+    return word if word in alike else next(iter(alike), None)

@@ -1,18 +1,17 @@
-"""Cleans up what a character says, also while it is still being said."""
+"""Takes what a character says out of its markup, also while it is still being said."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
 from oam.core.json import JSON
+from oam.game.emotions import emotion_named
 
 _QUOTES = {'"': '"', "“": "”", "'": "'", "«": "»", "„": "“", "\u2018": "\u2019"}
-_TAG = re.compile(r"\s*\[([^\[\]\n]{1,24})\]")
-_OPEN_TAG = re.compile(r"\s*(\[[^\[\]\n]{0,24})?")
+_TAG = re.compile(r"\s*\[([^\[\]\n]+)\]")
+_OPEN_TAG = re.compile(r"\s*(\[[^\[\]\n]*)?")
 _LIST_MARKER = re.compile(r"^(?:[-*•]|\d{1,2}[.)])(?:\s+|$)")
-_PLACEHOLDER = re.compile(r"[a-z]+_\w+|true|false")
-OPTION_CHARS = 120
 _PLAYER = "Player"
 
 
@@ -49,9 +48,12 @@ def settled(text: str, speaker: str) -> str:
     return "" if is_open else line
 
 
-def untagged(text: str) -> tuple[str | None, str]:
-    """The emotion tag in front of a line, and the rest."""
-    return (tag[1], text[tag.end() :]) if (tag := _TAG.match(text)) else (None, text)
+def untagged(text: str, emotions: Sequence[str]) -> tuple[str | None, str]:
+    """The emotion in brackets in front of a line, and the rest. Other brackets are the line's."""
+    tag = _TAG.match(text)
+    if tag and (emotion := emotion_named(tag[1], emotions)):
+        return emotion, text[tag.end() :]
+    return None, text
 
 
 def may_become_tag(text: str) -> bool:
@@ -59,15 +61,16 @@ def may_become_tag(text: str) -> bool:
 
 
 def player_options(given: JSON, count: int) -> list[str]:
+    """Each once. Numbers or bullets are a list's only if they stand before every one."""
+    listed = given if isinstance(given, list) else ()
+    texts = [text.strip() for text in listed if isinstance(text, str) and text.strip()]
+    if len(texts) > 1 and all(map(_LIST_MARKER.match, texts)):
+        texts = [_LIST_MARKER.sub("", text) for text in texts]
     options: dict[str, str] = {}
-    for text in given if isinstance(given, list) else ():
-        if not isinstance(text, str):
-            continue
-        if len(text) == OPTION_CHARS:  # the grammar has cut it off
-            text = re.split(r"(?<=[?!.])\s", text)[0]
-        if option := cleaned(_LIST_MARKER.sub("", text.strip().partition("\n")[0]), _PLAYER):
+    for text in texts:
+        if option := cleaned(text, _PLAYER):
             options.setdefault(option.casefold(), option)
-    return [option for option in options.values() if not _PLACEHOLDER.fullmatch(option)][:count]
+    return [*options.values()][:count]
 
 
 class Shown:

@@ -7,7 +7,6 @@ from msgspec.structs import force_setattr, replace
 
 from oam.core.calls import ToolCall, ToolOutput
 from oam.game.options import NPCOptions
-from oam.game.world import shortened
 from oam.schema.shape import closed_object
 from oam.tools.tool import Tool
 
@@ -62,8 +61,12 @@ class Notebook:
         return [Tool(*tools[name]) for name in self._options.memory_tools]
 
     async def _remember(self, call: ToolCall) -> ToolOutput:
-        if not (fact := shortened(" ".join(call.arguments["fact"].split()), MAX_FACT_CHARS)):
+        if not (fact := call.arguments["fact"].strip()):
             return ToolOutput.error("the fact is blank")
+        if len(fact) > MAX_FACT_CHARS:
+            return ToolOutput.error(
+                f"the fact is too long; use at most {MAX_FACT_CHARS} characters"
+            )
         if _bare(fact) in map(_bare, self.memory.facts):
             return ToolOutput("You know that already.")
         facts = (*self.memory.facts, fact)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, Iterable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from oam.agent.loop import TurnLoop
 from oam.agent.policy import lenient_choice
 from oam.agent.summary import as_lines, summary_of
 from oam.core.calls import ToolOutput, ToolRecord
-from oam.core.errors import OamError
+from oam.core.errors import CutOff, OamError
 from oam.core.events import (
     Completed,
     GuardIntervened,
@@ -31,6 +31,7 @@ from oam.core.transcript import Answer, Calls, Entry, Output, Prompt, older_turn
 from oam.core.turn import Options, Turn
 from oam.core.words import paragraphs
 from oam.game import replies, saves
+from oam.game.agreement import Agreement
 from oam.game.asking import BLOCKED, Tolerant, as_text, runnable
 from oam.game.lines import Emotion, LineDelta, LineReset, Shown
 from oam.game.memory import Memory, Notebook
@@ -49,7 +50,10 @@ _FALLBACK_LINES = (
     "I have nothing to say to that.",
     "Hm. Ask me another time.",
 )
+_SPEAKER = "Player:"
 _SILENCE = "(says nothing)"
+_STEP_TOKENS = 512
+"""Unless the options say otherwise. A model that runs on would fill the window."""
 _RETRY_RESULTS = 6
 _RETRY_RESULT_CHARS = 400
 _SUMMARY_TOKENS = 160
@@ -68,6 +72,8 @@ class Reply(Struct, frozen=True, kw_only=True):
     tool_calls: tuple[ToolRecord, ...] = ()
     relationship: int
     is_fallback: bool = False
+    truncated: bool = False
+    """The token limit cut the reply off. It has no suggestions, and its line may be unfinished."""
     usage: Usage = Usage()
 
 
@@ -101,6 +107,7 @@ class NPC:
         self.model = as_model(model)
         self._turns = asyncio.Lock()
         self._compaction: asyncio.Task[None] | None = None
+        self._reading_ahead: asyncio.Task[None] | None = None
         self._fallbacks_used = 0
 
     def configure(self, tools: Iterable[ToolLike], options: NPCOptions) -> None:
@@ -113,6 +120,8 @@ class NPC:
         together = checked_set([*built_in, *Notebook(self.memory, options).tools(), *own])
         for choice in filter(None, (options.grounding_tool, options.tool_choice)):
             lenient_choice(choice, together)
+        if unknown := {*options.unasked_tools} - {tool.name for tool in together}:
+            raise OamError("usage", f"'options.unaskedTools': there is no tool {min(unknown)!r}")
         self.tools, self.options, self._world_tools = own, options, built_in
 
     @property
@@ -151,18 +160,25 @@ class NPC:
         )
         agent.options = replace(agent.options, temperature=options.temperature)
         prompt = paragraphs(self._world_summary(), as_text(situation), _BARK_REQUEST)
-        for text in (await agent.respond(prompt)).text.splitlines():
-            if line := replies.from_text(text, self.persona, is_whole=True).line:
-                return line
+        outcome = await agent.respond(prompt)
+        assert isinstance(outcome, Completed)
+        if outcome.truncated:
+            limit = f"barkMaximumTokens, which is {options.bark_maximum_tokens}"
+            raise CutOff("generation_failed", f"the remark was cut off at {limit}")
+        if line := replies.from_text(outcome.text, self.persona, options, is_whole=True).line:
+            return line
         raise OamError("generation_failed", "the model said nothing")
 
     def bark_sync(self, situation: JSON = None) -> str:
         return wait_for(self.bark(situation))
 
     async def prewarm(self) -> None:
-        """Have the model read the persona and tools now, so that the first line comes sooner."""
-        is_text = self.options.reply_format == "text"
-        await warm(self.model, self._instructions(is_text=is_text), self.all_tools)
+        """Have the model read all but the player's line now, so that the reply comes sooner."""
+        instructions = self._instructions(is_text=self.options.reply_format == "text")
+        tools = self.all_tools
+        tools = [] if self._choice(None, tools) == "none" else tools
+        entries = [*self.history, Prompt(paragraphs(self._world_summary(), _SPEAKER))]
+        await warm(self.model, instructions, tools, entries=entries)
 
     async def settle(self) -> None:
         """Wait for a summary that is being written in the background."""
@@ -178,8 +194,8 @@ class NPC:
 
     def close(self) -> None:
         """Stop any work in the background. Nothing is lost."""
-        if (task := self._compaction) and not task.done():
-            task.get_loop().call_soon_threadsafe(task.cancel)
+        _cancel(self._compaction)
+        _cancel(self._reading_ahead)
 
     def state(self) -> JSONObject:
         """The save: plain JSON, without the tools, the world or the model."""
@@ -209,19 +225,21 @@ class NPC:
     ) -> AsyncGenerator[Event, None]:
         async with self._turns:
             await self.settle()
+            _cancel(self._reading_ahead)
             options, summary = self.options, self._world_summary()
             notebook, shown = Notebook(self.memory, options), Shown()
-            tools, spoken = self._tools_with(notebook), f"Player: {as_text(line) or _SILENCE}"
+            tools, spoken = self._tools_with(notebook), f"{_SPEAKER} {as_text(line) or _SILENCE}"
             prompt = paragraphs(summary, as_text(context), spoken)
             first = turn = self._new_turn(prompt, self._choice(choice, tools))
-            lookups = {tool.name for tool in (*self.tools, *self._world_tools)}
-            schema = replies.reply_schema(self.persona, options, spoken, lookups)
+            schema = replies.reply_schema(self.persona, options, spoken)
+            unasked = [*options.unasked_tools, *(tool.name for tool in notebook.tools())]
+            agreement = Agreement(as_text(line) or _SILENCE, unasked)
             said: Said | None = None
             for is_text in {"automatic": (False, True), "text": (True,)}.get(
                 options.reply_format, (False,)
             ):
                 try:
-                    answer = self._answer(turn, tools, None if is_text else schema)
+                    answer = self._answer(turn, tools, None if is_text else schema, agreement)
                     async with aclosing(answer) as items:
                         async for item in items:
                             if isinstance(item, Said):
@@ -230,6 +248,11 @@ class NPC:
                                     yield event
                             else:
                                 yield item
+                    break
+                except CutOff:
+                    if not (said and said.line):
+                        raise
+                    said = Said(said.emotion, said.line, truncated=True)
                     break
                 except OamError as error:
                     if error.code not in BLOCKED:
@@ -251,33 +274,45 @@ class NPC:
             if said:  # nothing from here on waits, so a turn is either whole or undone
                 usage = first.usage + (Usage() if turn is first else turn.usage)
                 rounds = [entry for entry in first.entries if isinstance(entry, Calls | Output)]
-                self.history += (Prompt(paragraphs(summary, spoken)), *rounds, Answer(text))
+                self.history += (Prompt(spoken), *rounds, Answer(text))
                 self.memory = notebook.memory
                 self._compact_if_due()
+                if self.model.info.controls_decoding and not final.ends_conversation:
+                    self._reading_ahead = asyncio.create_task(self._read_ahead())
         yield Reply(
             line=text,
             emotion=emotion,
-            player_options=replies.not_copied(final.player_options, tools),
+            player_options=final.player_options,
             ends_conversation=final.ends_conversation,
             tool_calls=tuple(first.records),
             relationship=self.memory.relationship,
             is_fallback=is_fallback,
+            truncated=final.truncated,
             usage=usage,
         )
 
     async def _answer(
-        self, turn: Turn, tools: Sequence[Tool], schema: Tolerant | None
+        self, turn: Turn, tools: Sequence[Tool], schema: Tolerant | None, agreement: Agreement
     ) -> AsyncGenerator[Said | GuardIntervened | ToolCallStarted | ToolCallCompleted, None]:
         """The last `Said` is the whole answer."""
         persona, options, is_text = self.persona, self.options, schema is None
         instructions = self._instructions(is_text=is_text)
-        loop = TurnLoop(self.model, instructions, tools, self.history, turn, schema)
+        loop = TurnLoop(
+            self.model,
+            instructions,
+            tools,
+            self.history,
+            turn,
+            schema,
+            guard_variants=agreement.guards,
+        )
         async with aclosing(loop.run({})) as events:
             async for event in events:
-                if isinstance(event, Text) or (isinstance(event, Completed) and is_text):
-                    yield replies.from_text(
-                        event.text, persona, is_whole=isinstance(event, Completed)
-                    )
+                if isinstance(event, Text):
+                    yield replies.from_text(event.text, persona, options, is_whole=False)
+                elif isinstance(event, Completed) and is_text:
+                    said = replies.from_text(event.text, persona, options, is_whole=True)
+                    yield replace(said, truncated=event.truncated)
                 elif isinstance(event, Partial | Completed):
                     is_whole = isinstance(event, Completed)
                     yield replies.from_object(event.value, persona, options, is_whole=is_whole)
@@ -291,7 +326,7 @@ class NPC:
             tool_choice=choice,
             max_tool_rounds=self.options.max_tool_rounds,
             max_tool_calls=self.options.max_tool_calls,
-            max_tokens=self.options.maximum_response_tokens,
+            max_tokens=self.options.maximum_response_tokens or _STEP_TOKENS,
             temperature=self.options.temperature,
         )
         return Turn(entries=[Prompt(prompt)], options=options)
@@ -315,7 +350,8 @@ class NPC:
             self.options.secrets_unlock_at_relationship,
             "; ".join(self.persona.secrets),
         )
-        parts = [self._persona_text(), *[replies.TAG_RULE] * is_text, self.memory.instructions]
+        form = replies.form_rule(self.persona, self.options, is_text=is_text)
+        parts = [self._persona_text(), form, self.memory.instructions]
         if secrets and threshold is None:
             parts.append(f"Secrets that you guard, and tell only for a very good reason: {secrets}")
         elif secrets and threshold is not None and self.memory.relationship >= threshold:
@@ -329,6 +365,12 @@ class NPC:
         lines = self.options.fallback_lines or _FALLBACK_LINES
         self._fallbacks_used += 1
         return lines[(self._fallbacks_used - 1) % len(lines)]
+
+    async def _read_ahead(self) -> None:
+        """While the player reads. If this fails, the next turn meets the cause and reports it."""
+        with suppress(OamError, RuntimeError):  # the latter, if the interpreter is exiting
+            await self.settle()
+            await self.prewarm()
 
     def _compact_if_due(self) -> None:
         after, keep = self.options.compact_after_turns, self.options.keep_recent_turns
@@ -349,6 +391,11 @@ class NPC:
         if self.history[: len(older)] == older:
             self.history = self.history[len(older) :]
             self.memory = replace(self.memory, summary=summary)
+
+
+def _cancel(task: asyncio.Task[None] | None) -> None:
+    if task and not task.done():
+        task.get_loop().call_soon_threadsafe(task.cancel)
 
 
 def _findings(records: Sequence[ToolRecord]) -> str:

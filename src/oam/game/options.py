@@ -9,12 +9,20 @@ from msgspec.structs import force_setattr
 from oam.core.errors import OamError
 from oam.core.json import with_integers
 from oam.core.turn import Count, Positive
-from oam.game.emotions import parse_emotion
+from oam.game.emotions import check_emotion
 from oam.game.paths import parse_path
 
 MEMORY_TOOLS = ("rememberFact", "changeRelationship")
 Seconds = Annotated[float, Meta(ge=0, le=86_400)]
 Temperature = Annotated[float, Meta(ge=0)]
+_LISTS = (
+    "unasked_tools",
+    "world_readable",
+    "world_writable",
+    "world_context_paths",
+    "emotions",
+    "fallback_lines",
+)
 
 
 class NPCOptions(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -23,6 +31,8 @@ class NPCOptions(Struct, frozen=True, kw_only=True, rename="camel"):
     """auto, none, required, explicit or a tool's name."""
     grounding_tool: str | None = None
     """Called first in every turn."""
+    unasked_tools: Sequence[str] = ()
+    """Those that the character may use on its own initiative, such as raising an alarm."""
     max_tool_rounds: Count = 2
     max_tool_calls: Count = 6
     world_readable: Sequence[str] = ("",)
@@ -36,7 +46,7 @@ class NPCOptions(Struct, frozen=True, kw_only=True, rename="camel"):
     secrets_unlock_at_relationship: int | None = 50
     """None: the secrets are always in the prompt, marked as guarded."""
     emotions: Sequence[str] = ()
-    """Empty for all."""
+    """Any names. Empty for `EMOTIONS` and the persona's default."""
     player_option_count: Annotated[int, Meta(ge=0, le=4)] = 3
     can_end_conversation: bool = True
     extra_instructions: str | None = None
@@ -50,12 +60,14 @@ class NPCOptions(Struct, frozen=True, kw_only=True, rename="camel"):
     bark_maximum_tokens: Positive = 48
 
     def __post_init__(self) -> None:
-        for field in ("world_readable", "world_writable", "world_context_paths"):
-            if isinstance(paths := getattr(self, field), str):
-                raise OamError("usage", f"{field} takes a list of paths, not one string")
-            for path in paths:
-                parse_path(path)
-        force_setattr(self, "emotions", tuple(dict.fromkeys(map(parse_emotion, self.emotions))))
+        for field in _LISTS:
+            if isinstance(getattr(self, field), str):
+                raise OamError("usage", f"{field} takes a list, not one string")
+        for path in (*self.world_readable, *self.world_writable, *self.world_context_paths):
+            parse_path(path)
+        for emotion in self.emotions:
+            check_emotion(emotion)
+        force_setattr(self, "emotions", tuple(dict.fromkeys(self.emotions)))
         force_setattr(self, "memory_tools", memory_tool_names(self.memory_tools))
 
 

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
 from oam.core.errors import OamError
-from oam.game.emotions import parse_emotion
+from oam.game.emotions import check_emotion
 
 
 class Persona(Struct, frozen=True, rename="camel"):
@@ -26,7 +26,7 @@ class Persona(Struct, frozen=True, rename="camel"):
     def __post_init__(self) -> None:
         if not self.name.strip():
             raise OamError("usage", "a persona needs a name")
-        force_setattr(self, "default_emotion", parse_emotion(self.default_emotion))
+        check_emotion(self.default_emotion)
         for field in ("goals", "knowledge", "secrets"):
             given = getattr(self, field)
             force_setattr(self, field, (given,) if isinstance(given, str) else tuple(given))
@@ -48,7 +48,8 @@ class Persona(Struct, frozen=True, rename="camel"):
         length = "one sentence" if self.max_sentences == 1 else f"{self.max_sentences} sentences"
         return (
             f"{self._described(traits)}\nStay in character: say only your own words to the player,"
-            f" in at most {length}. Never make up facts, names or prices."
+            f" in the player's language and in at most {length}."
+            " Never make up facts, names or prices."
         )
 
     def _described(self, traits: dict[str, str]) -> str:

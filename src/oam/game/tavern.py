@@ -1,7 +1,5 @@
 """The Sleeping Stag: one character, one world and one decision, as an example of the rest."""
 
-import re
-
 from oam.core.calls import ToolCall, ToolOutput
 from oam.game import NPC, NPCOptions, Option, Persona, Question, WorldState
 from oam.models.model import Model
@@ -18,8 +16,6 @@ CANNED_LINES = (
     "Thank you, that was the best meal I've had all year!",
 )
 
-_ONLY_ASKS = re.compile(r"(?i)\W*(is|are|was|what|how|which|why|do|does|have you|any)\b[^.!]*$")
-
 MIRA = Persona(
     name="Mira",
     role="the innkeeper of the Sleeping Stag",
@@ -33,28 +29,24 @@ MIRA = Persona(
 def open_tavern(model: Model) -> NPC:
     world = WorldState({"menu": MENU, "player": {"gold": STARTING_GOLD}, "till": 0})
 
-    # A small model tends to repeat a result, so each is in words that Mira could say.
     async def get_menu(call: ToolCall) -> ToolOutput:
-        prices = (f"{item} {price} gold" for item, price in world.get("menu").items())
-        return ToolOutput(f"Here is the menu: {', '.join(prices)}.")
+        return ToolOutput({"prices_in_gold": world.get("menu")})
 
     async def order(call: ToolCall) -> ToolOutput:
         item, count = call.arguments["item"], int(call.arguments.get("quantity", 1))
         price, gold = world.get("menu")[item] * count, world.get("player.gold")
-        if _ONLY_ASKS.match(world.get("player.said", "")):  # the game has the last word on money
-            return ToolOutput(f"The {item} costs {price // count} gold.")
         if price > gold:
-            return ToolOutput.error(f"That would be {price} gold, and you have only {gold}.")
+            return ToolOutput.error(f"it costs {price} gold, and the player has only {gold}")
         world.merge({"player": {"gold": gold - price}, "till": world.get("till") + price})
-        return ToolOutput(f"Here is your {item}. That makes {price} gold.")
+        return ToolOutput({"served": item, "quantity": count, "gold_paid": price})
 
-    quantity = {"type": "integer", "minimum": 1, "maximum": 20}
+    quantity = {"type": "integer", "minimum": 1, "maximum": 20, "default": 1}
     wish = closed_object({"item": {"enum": [*MENU]}, "quantity": quantity}, ["item"])
     tools = [
         Tool("get_menu", "What there is to eat and drink, and how much it costs.", run=get_menu),
         Tool("order", "Order ale, bread, stew, wine or a room.", wish, order),
     ]
-    options = NPCOptions(world_readable=[], memory_tools=["changeRelationship"], max_tool_rounds=1)
+    options = NPCOptions(world_readable=[], memory_tools=["changeRelationship"])
     return NPC(MIRA, tools=tools, world=world, options=options, model=model)
 
 

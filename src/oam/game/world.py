@@ -9,6 +9,7 @@ from itertools import islice
 from msgspec import UNSET, Struct
 
 from oam.core.json import JSON, MAX_DEPTH, JSONObject, check_depth, dumps, loads, spaced
+from oam.core.notices import tell_once
 from oam.game.paths import (
     Path,
     WorldError,
@@ -107,7 +108,11 @@ class WorldState:
         """One `path: value` line for each leaf, for a prompt."""
         state, chosen = self._state, [*map(parse_path, paths)]
         lines = (line for path in chosen for line in _lines(path, found(state, path), 0))
-        return "\n".join(dict.fromkeys(islice(lines, _SUMMARY_LINES)))
+        shown = dict.fromkeys(islice(lines, _SUMMARY_LINES))
+        if any(line not in shown for line in lines):
+            names = ", ".join(repr(dotted(path)) for path in chosen)
+            tell_once(f"a character is shown only the first {_SUMMARY_LINES} values under {names}")
+        return "\n".join(shown)
 
     def _write(self, path: Path, new: JSON, *, by_leaf: bool) -> None:
         old = found(self._state, path)

@@ -17,6 +17,7 @@ from oam.tools.tool import Tool
 MAX_OUTPUT_CHARS = 1500
 _PREVIEW_CHARS = 60
 _NAMED_KEYS = 20
+_SHOWN_CHARS = 300
 _NUMBER = re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -125,6 +126,8 @@ def _keys_near(visible: JSON, path: Path) -> str:
     while found(visible, path) is UNSET:
         path = path[:-1]
     value, where = found(visible, path), repr(dotted(path)) if path else "The world"
+    if len(whole := dumps(value)) <= _SHOWN_CHARS:  # that saves the model another guess
+        return f"{where} holds {whole}"
     if isinstance(value, dict):
         return f"{where} has these keys: {', '.join(islice(value, _NAMED_KEYS)) or 'none'}"
     if isinstance(value, list):

@@ -11,7 +11,7 @@ from oam.core.calls import ToolCall
 from oam.core.errors import CutOff, OamError, Overflow
 from oam.core.events import TokenScore, Usage
 from oam.core.guard_names import DEFAULT_GUARDS, GuardName
-from oam.core.transcript import Output, Prompt
+from oam.core.transcript import Entry, Output, Prompt
 from oam.families.step import Step
 from oam.tools.tool import Tool
 
@@ -132,13 +132,17 @@ def check_can_think(model: Model) -> None:
 
 
 async def warm(
-    model: Model, instructions: str, tools: Sequence[Tool], thought_budget: int | None = None
+    model: Model,
+    instructions: str,
+    tools: Sequence[Tool],
+    thought_budget: int | None = None,
+    entries: Sequence[Entry] = (),
 ) -> None:
     """Have a local model read these now, so that the first real step finds them cached."""
     if model.info.controls_decoding:
         step = Step(
             instructions=instructions,
-            entries=[Prompt("Hi")],
+            entries=entries or [Prompt("Hi")],
             tools=tools,
             max_tokens=2,
             thought_budget=thought_budget,

@@ -1,6 +1,6 @@
 """Runs the guards on a proposed step."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -36,11 +36,13 @@ class Judgement(NamedTuple):
     failure: str | None = None
 
 
-async def judge(proposal: Proposal, names: Sequence[GuardName]) -> Judgement:
+async def judge(
+    proposal: Proposal, names: Sequence[GuardName], variants: Mapping[GuardName, Guard]
+) -> Judgement:
     """Each guard hands a step back once at most: what the model writes then, it means."""
     have_objected = {objection.guard for objection in proposal.step.objections}
     guards: list[tuple[str, Guard]] = [("one-call", _one_call)]
-    guards += [(name, guard) for name, guard in _GUARDS.items() if name in names]
+    guards += [(name, guard) for name, guard in {**_GUARDS, **variants}.items() if name in names]
     done: tuple[Intervention, ...] = ()
     for name, guard in guards:
         verdict = await guard(proposal)

@@ -98,7 +98,7 @@ class Questions:
     """Where the model does not say, or is not sure, each answer is false."""
 
     def __init__(self, asides: Asides) -> None:
-        self._asides = asides
+        self.asides = asides
 
     async def changes_something(self, tool: Tool) -> bool:
         return await self._odds_of_a_change(tool) > 0
@@ -107,7 +107,7 @@ class Questions:
         return await self._odds_of_a_change(tool) < 0
 
     async def has_condition(self, request: str) -> bool:
-        reply = await self._asides.ask(_CONDITION, f"Message: {request}")
+        reply = await self.asides.ask(_CONDITION, f"Message: {request}")
         return reply.log_odds("if", "None") > _SURE
 
     async def wants_an_action(self, request: str) -> bool:
@@ -120,13 +120,13 @@ class Questions:
         text = f"Message: {request}\nOption: {option} = {spaced(value)}"
         if description:
             text += f" ({description[:_DESCRIPTION_CHARS]})"
-        reply = await self._asides.ask(_ASKS_FOR_OPTION, text)
+        reply = await self.asides.ask(_ASKS_FOR_OPTION, text)
         return reply.log_odds("No", "Yes") > _SURE
 
     async def is_met(self, request: str, results: list[Output]) -> Finding | None:
         """None if the model does not say."""
         found = " ".join(result.text for result in results)
-        reply = await self._asides.ask(_IS_MET, f"Request: {request}\nFound: {found}")
+        reply = await self.asides.ask(_IS_MET, f"Request: {request}\nFound: {found}")
         thought, _, verdict = reply.text.rpartition("Met:")
         for word, is_met in (("Yes", True), ("No", False)):
             if verdict.strip(" .\n") == word:
@@ -135,9 +135,9 @@ class Questions:
 
     async def _odds_of_a_change(self, tool: Tool) -> float:
         described = f"{tool.name}: {tool.description[:_DESCRIPTION_CHARS]}".removesuffix(": ")
-        reply = await self._asides.ask(_READS_OR_CHANGES, described)
+        reply = await self.asides.ask(_READS_OR_CHANGES, described)
         return reply.log_odds("Changes", "Reads")
 
     async def _odds_of_an_action(self, request: str) -> float:
-        reply = await self._asides.ask(_ACTION_OR_QUESTION, f"Message: {request}")
+        reply = await self.asides.ask(_ACTION_OR_QUESTION, f"Message: {request}")
         return reply.log_odds("Action", "Question")

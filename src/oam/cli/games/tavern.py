@@ -24,11 +24,15 @@ def play(model: Model, lines: Sequence[str], *, is_canned: bool) -> None:
         wait_for(mira.prewarm())
         suggestions: Sequence[str] = OPENING_LINES
         while line := _typed(suggestions):
-            suggestions = _turn(mira, line).player_options or OPENING_LINES[1:]
+            reply = _turn(mira, line)
+            if reply.ends_conversation:
+                break
+            suggestions = reply.player_options or OPENING_LINES[1:]
     mira.close()
     question = closing_time(mira)
     decision = DecisionEngine(model=model).decide_sync(question)
-    write(f"\nClosing time. Mira decides: {decision.option_id} ({decision.confidence}% sure)")
+    sureness = "" if decision.confidence is None else f" ({decision.confidence}% sure)"
+    write(f"\nClosing time. Mira decides: {decision.option_id}{sureness}")
     write(f"  {decision.reasoning}")
 
 
@@ -44,7 +48,6 @@ def _typed(suggestions: Sequence[str]) -> str:
 
 def _turn(mira: NPC, line: str) -> Reply:
     assert mira.world
-    mira.world.set("player.said", line)
     emotion, is_speaking = mira.persona.default_emotion, False
     for event in mira.stream(line):
         match event:
