@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import threading
 from contextlib import aclosing
 
@@ -9,14 +10,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.fake_engine import KINDS, FakeRunner, copying, fake_engine, vocabulary
+from msgspec.structs import replace
+from support.fake_engine import KINDS, STEPPED_COSTS, FakeRunner, copying, fake_engine, vocabulary
 
 from oam import OamError
 from oam.core.sampling import GREEDY, Sampling
 from oam.decoding.grammar import answer_grammar
 from oam.engine import disk_cache
 from oam.engine.disk_store import DiskStore, model_folder
-from oam.engine.prefix_store import Saved
+from oam.engine.prefix_store import MemoryStore, Saved
 from oam.engine.request import Branch, Finish, Request
 from oam.engine.sampler import Sampler
 from oam.schema.schema import Schema
@@ -122,6 +124,37 @@ def test_drafts_save_passes_when_the_output_copies():
     assert all(
         len(spans[0].tokens) % 4 != 3 for spans in runner.passes
     )  # three cost more than four
+
+
+def test_a_long_copy_goes_in_long_passes_on_the_prefill_kernels():
+    page = "".join(random.Random(1).choices("0123456789+-*", k=400))
+
+    def repeats(tokens, width):
+        return np.eye(width, dtype=np.float32)[tokens[-400]] * 30
+
+    runner = FakeRunner(WIDTH, repeats)
+    costs = replace(STEPPED_COSTS, prefill_seconds=(0.2, 0.4))
+    with fake_engine(runner, WORDS, costs=costs) as engine:
+        (finish,) = one_by_one(engine, request(page, max_tokens=400))
+    assert bytes(finish.tokens) == page.encode()
+    assert len(runner.passes) < 25
+    assert min(runner.prefill_sizes) > 8
+    assert runner.prefill_sizes.count(64) >= 4
+
+
+def test_only_conversations_that_come_back_fill_the_memory():
+    store = MemoryStore(1000)
+    state = Saved(np.zeros(50, np.uint8), {})
+    for stranger in range(100, 130):
+        store.put((stranger,) * 40, state)
+    assert len(store.prefixes()) == 5
+    for length in (40, 80):
+        for speaker in range(12):
+            store.put((speaker,) * length, state)
+    for stranger in range(200, 230):
+        store.put((stranger,) * 40, state)
+    assert all((speaker,) * 80 in store.prefixes() for speaker in range(12))
+    assert len(store.prefixes()) == 17
 
 
 def test_conversations_that_take_turns_all_stay_cached():

@@ -15,6 +15,7 @@ from support.fake_engine import KINDS, FakeRunner, fake_engine
 from support.noise import byte_model
 
 from oam.engine.disk_store import DiskStore
+from oam.engine.llama.library import gpus, quantize
 from oam.engine.llama.metadata import read_header
 from oam.engine.llama.runner import LlamaRunner
 from oam.engine.llama.weights import Weights
@@ -100,6 +101,24 @@ def test_it_says_what_it_cannot_rewind(kind, runner):
 def test_the_tolerance_tells_states_apart(fresh):
     tokens = text(100)
     assert distance(fresh(tokens), fresh(text(90, 1) + tokens[90:])) > 10 * TOLERANCE
+
+
+@pytest.mark.parametrize("architecture", ["llama", "gpt-oss", "qwen35"])
+def test_a_sequence_may_change_kernels_at_any_pass(tmp_path, architecture):
+    quantize(byte_model(tmp_path / "full.gguf", architecture), tmp_path / "small.gguf", "Q4_0")
+    with ExitStack() as stack:
+        weights = Weights(tmp_path / "small.gguf", gpu_layers=0)
+        stack.callback(weights.close)
+        runner = LlamaRunner(weights, SLOTS, WINDOW)
+        stack.callback(runner.close)
+        runner.reserve(200)
+        tokens = text(120)
+        expected = read(runner, 0, tokens)
+        for start, for_prefill in ((0, True), (40, False), (80, True)):
+            span = Span(1, start, tokens[start : start + 40], frozenset({119}))
+            (rows,) = runner.decode([span], for_prefill=for_prefill)
+        assert distance(rows[119], expected) < 3 * TOLERANCE
+        assert runner.has_prefill_kernels or gpus()  # a GPU's build does not repack
 
 
 def test_sequences_in_one_pass_keep_apart(runner, fresh):

@@ -53,7 +53,7 @@ def test_over_http_a_model_sees_an_image_or_refuses_it(serve, seeing, smol):
 
 def test_an_image_may_take_fewer_positions_than_cells():
     class Runner(FakeRunner):
-        def decode(self, spans):
+        def decode(self, spans, for_prefill):
             for span in spans:
                 assert span.shift == self.held[span.slot].count(SHARES_POSITION)
                 assert (span.tile.cells if span.tile else 0) == sum(t < 0 for t in span.tokens)

@@ -38,7 +38,8 @@ MARKERS = [b"<|im_end|>", b"<|im_start|>", b"<tool_call>", b"</tool_call>", b"<t
 END = 256 + len(WORDS)
 SMOLLM2_TEMPLATE = "{# named SmolLM #}" + CHATML
 HEADER = b"<|im_start|>assistant\n"
-STEPPED_COSTS = PassCosts((0.032, 0.048, 0.066, 0.053, 0.08, 0.095, 0.11, 0.091), 0.002)
+STEPPED_COSTS = PassCosts((0.032, 0.048, 0.066, 0.053, 0.08, 0.095, 0.11, 0.091), 0.319, 0.002)
+FLAT_COSTS = PassCosts((0.01,) * 8, 0.01, 0)
 KINDS = {  # of `FakeRunner`
     "attention": {},
     "sliding": {"sliding_window": 32},
@@ -104,8 +105,10 @@ class FakeRunner:
 
     def __init__(self, width, logits=copying, slots=4, can_rewind=True, sliding_window=0):
         self.slots, self.can_rewind, self.sliding_window = slots, can_rewind, sliding_window
+        self.has_prefill_kernels = False
         self.width, self.logits = width, logits
         self.passes = []
+        self.prefill_sizes = []
         self.most_cells = 0
         self._new_cell = itertools.count()
         self.close()
@@ -120,7 +123,9 @@ class FakeRunner:
     def reserve(self, cells):
         self.cells = max(self.cells, cells)
 
-    def decode(self, spans):
+    def decode(self, spans, for_prefill=False):
+        if for_prefill:
+            self.prefill_sizes.append(sum(len(span.tokens) for span in spans))
         assert sum(len(span.tokens) for span in spans) <= BATCH_TOKENS
         assert sum(len(span.rows) for span in spans) <= MAX_ROWS
         self.passes.append(spans)
@@ -195,9 +200,11 @@ class FakeRunner:
 
 
 @contextmanager
-def fake_engine(runner, words, *, fast=True, capacity=8192, memory_bytes=10**6, disk=None):
+def fake_engine(
+    runner, words, *, fast=True, costs=STEPPED_COSTS, capacity=8192, memory_bytes=10**6, disk=None
+):
     cache = PrefixCache(runner, MemoryStore(memory_bytes), disk, words.ends)
-    costs = STEPPED_COSTS if fast else PassCosts()
+    costs = costs if fast else FLAT_COSTS
     engine = Engine(runner, words, cache, costs, capacity, Techniques(fast, fast, fast))
     try:
         yield engine

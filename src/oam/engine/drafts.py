@@ -9,13 +9,14 @@ from msgspec import Struct
 from oam.engine.constraint import Constraint
 from oam.engine.vocabulary import Vocabulary
 
-MAX_GUESSES = 7
-MAX_DRAFT_TOKENS = 24
+MAX_DRAFT_TOKENS = 63
 _WORTH_GUESSING = 0.2
 _MARKER_CHANCE = 0.9
-# The chance that a copy goes on, by the number of tokens that match: 1, 2, 3, 4 or more.
-_JSON_CHANCES = (0.4, 0.55, 0.65, 0.75)
-_PROSE_CHANCES = (0.15, 0.3, 0.45, 0.65)
+# The chance that a copy goes on, by the number of tokens that match. A long copy seldom ends.
+_LONG_COPY_CHANCES = {32: 0.985, 16: 0.95, 8: 0.85}
+_JSON_CHANCES = _LONG_COPY_CHANCES | {4: 0.75, 3: 0.65, 2: 0.55, 1: 0.4}
+_PROSE_CHANCES = _LONG_COPY_CHANCES | {4: 0.65, 3: 0.45, 2: 0.3, 1: 0.15}
+_LONGEST_MATCH = max(_LONG_COPY_CHANCES)
 
 
 class Guess(Struct, frozen=True):
@@ -44,11 +45,11 @@ class Drafter:
 
     def draft(self, constraint: Constraint, *, jump_forward: bool) -> list[Guess]:
         """Tokens that the grammar allows, each conditional on those before it."""
-        recent = self._tokens[self._prompt_length :][-len(_JSON_CHANCES) :]
+        recent = self._tokens[self._prompt_length :][-_LONGEST_MATCH:]
         draft: list[Guess] = []
         chance = 1.0
         with constraint.trial():
-            for _ in range(MAX_GUESSES if recent else 0):
+            while recent and len(draft) < MAX_DRAFT_TOKENS:
                 token, odds = self._guess(recent, constraint)
                 chance *= odds
                 if chance < _WORTH_GUESSING or not constraint.allows(token):
@@ -67,7 +68,9 @@ class Drafter:
         if not constraint.is_decided and (expected := constraint.expected()):
             return expected[0], _MARKER_CHANCE
         chances = _JSON_CHANCES if constraint.may_be_json else _PROSE_CHANCES
-        for count in range(min(len(chances), len(recent)), 0, -1):
+        for count, chance in chances.items():
+            if count > len(recent):
+                continue
             needle = b"".join(self._vocabulary.pieces[token] for token in recent[-count:])
             end = len(self._text) - 1
             while (found := self._text.rfind(needle, 0, end)) >= 0:
@@ -77,6 +80,6 @@ class Drafter:
                     self._starts[index] == end
                     and self._tokens[index] not in self._vocabulary.special
                 ):
-                    return self._tokens[index], chances[count - 1]
+                    return self._tokens[index], chance
                 end -= 1
         return 0, 0.0

@@ -12,7 +12,7 @@ from oam.core.errors import OamError
 from oam.engine.pass_costs import PassCosts
 from oam.engine.prefix_cache import PrefixCache
 from oam.engine.request import Finish, Piece, Request, Techniques
-from oam.engine.runner import Runner
+from oam.engine.runner import Logits, Runner, Span
 from oam.engine.scheduler import Scheduler
 from oam.engine.sequence import Sequence
 from oam.engine.vocabulary import Vocabulary
@@ -31,6 +31,7 @@ class Engine:
         self._runner = runner
         self._vocabulary = vocabulary
         self._cache = cache
+        self._costs = costs
         self._techniques = techniques
         self._scheduler = Scheduler(cache, costs, capacity, can_rewind=runner.can_rewind)
         self._inbox: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
@@ -88,6 +89,10 @@ class Engine:
                 raise OamError("model_unavailable", "the model has been closed")
             self._inbox.put(job)
 
+    def _decode(self, spans: list[Span]) -> list[dict[int, Logits]]:
+        size = sum(len(span.tokens) for span in spans)
+        return self._runner.decode(spans, for_prefill=self._costs.is_prefill(size))
+
     def _serve(self) -> None:
         scheduler = self._scheduler
         while True:
@@ -97,7 +102,7 @@ class Engine:
                         break
                     job()
                 elif batch := scheduler.plan():
-                    scheduler.advance(batch, self._runner.decode([*batch.values()]))
+                    scheduler.advance(batch, self._decode([*batch.values()]))
             except Exception as error:
                 scheduler.fail_all(error)
         scheduler.fail_all(OamError("cancelled", "the model was closed"))

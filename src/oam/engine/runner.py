@@ -38,13 +38,17 @@ class Runner(Protocol):
     slots: int
     can_rewind: bool
     """False if some layers are recurrent: they hold one state for a whole sequence."""
+    has_prefill_kernels: bool
+    """It has a second way to run a pass, which may be faster on many tokens."""
     sliding_window: int
     """How many of the latest positions some layers attend to, or 0 if all attend to all."""
 
     def reserve(self, cells: int) -> None:
         """Make room for this many tokens over all slots. Those that slots share count once."""
 
-    def decode(self, spans: Sequence[Span]) -> list[dict[int, Logits]]:
+    def decode(
+        self, spans: Sequence[Span], *, for_prefill: bool = False
+    ) -> list[dict[int, Logits]]:
         """Run one pass. Each span's logits, by position, are valid until the next call."""
 
     def truncate(self, slot: int, length: int) -> None:

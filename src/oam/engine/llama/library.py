@@ -61,6 +61,10 @@ def call_ggml(name: str, result: Any, *arguments: Any) -> Any:
     return function(*arguments)
 
 
+def has_function(name: str) -> bool:
+    return hasattr(_lib, name)
+
+
 class DeviceMemory(NamedTuple):
     free_bytes: int
     total_bytes: int

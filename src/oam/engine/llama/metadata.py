@@ -116,6 +116,12 @@ def read_header(path: Path) -> Header:
     return Header(architecture, languages, digest, numbers, sizes, size_label)
 
 
+def tensor_starts(path: Path) -> dict[str, int]:
+    """Where each tensor lies in this one file."""
+    with _opened(path) as file:
+        return {name: tensor.start for name, tensor in _tensors(file).items()}
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[ctypes.c_void_p]:
     params = _InitParams(True, None)

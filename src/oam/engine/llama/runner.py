@@ -32,6 +32,7 @@ class LlamaRunner:
         self.slots = slots
         self._window = window
         self.can_rewind = weights.can_rewind
+        self.has_prefill_kernels = weights.kernels.can_switch
         self.sliding_window = weights.sliding_window
         self._weights = weights
         self._threads = thread_count()
@@ -76,7 +77,10 @@ class LlamaRunner:
         self._memory = llama_cpp.llama_get_memory(self._context)
 
     @on_the_cores()
-    def decode(self, spans: Sequence[Span]) -> list[dict[int, Logits]]:
+    def decode(
+        self, spans: Sequence[Span], *, for_prefill: bool = False
+    ) -> list[dict[int, Logits]]:
+        self._weights.kernels.use(for_prefill=for_prefill)
         batch, position = self._batch, llama_cpp.llama_pos()
         llama_cpp.llama_batch_ext_clear(batch)
         wanted: list[dict[int, int]] = []

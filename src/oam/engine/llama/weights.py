@@ -3,13 +3,16 @@
 import ctypes
 import os
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import llama_cpp
 
 from oam.core.errors import OamError
+from oam.engine.llama.kernels import Kernels
 from oam.engine.llama.library import take_error, unloadable
+from oam.engine.llama.metadata import tensor_starts
 from oam.engine.vocabulary import Vocabulary
 
 _MAX_PIECE_BYTES = 16 * 1024
@@ -55,6 +58,10 @@ class Weights:
         text = ctypes.create_string_buffer(size + 1)
         llama_cpp.llama_model_meta_val_str(self.handle, key.encode(), text, size + 1)
         return text.value.decode(errors="replace")
+
+    @cached_property
+    def kernels(self) -> Kernels:
+        return Kernels(self.handle, tensor_starts(self.path))
 
     @property
     def can_rewind(self) -> bool:
