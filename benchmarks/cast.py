@@ -1,7 +1,6 @@
-"""The characters of conversations.jsonl, written as an author would, on default options.
+"""The characters that tuning may see, written as an author would, on default options.
 
 No tool checks whether the player agreed. Some return data, and some whole sentences.
-The last three appear only in the held-out conversations.
 """
 
 from typing import Literal, NamedTuple

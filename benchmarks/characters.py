@@ -11,8 +11,9 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import cast
 import click
-from cast import CAST
+import held_out_cast
 from halves import DEFAULT_MODEL
 
 from oam import OamError, open_model
@@ -22,6 +23,7 @@ from oam.core.events import GuardIntervened
 from oam.core.words import words
 from oam.game import Reply
 
+CAST = cast.CAST | held_out_cast.CAST
 ROWS = (
     "unagreed actions",
     "agreed actions done",
@@ -157,8 +159,8 @@ def show(number, turn, reply, guards, marks):
 @click.command(help=__doc__)
 @click.option("--model", "name", default=DEFAULT_MODEL, show_default=True)
 @click.option("--judge", help="The model that says whose voice a suggestion is in [the same].")
-@click.option("--held-out/--tuning", default=True, help="Which half of the conversations.")
-@click.option("--conversations", "count", default=10, show_default=True)
+@click.option("--held-out/--tuning", default=True, help="Which of the conversations.")
+@click.option("--conversations", "count", default=20, show_default=True)
 @click.option("--at-once", default=5, show_default=True)
 def main(name, judge, held_out, count, at_once):
     model = open_model(name)

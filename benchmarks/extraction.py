@@ -68,6 +68,10 @@ async def score(chosen, target, *, plain):
             total[case["category"]] += 1
             if name in fields and normal(fields[name]) in map(normal, accepted):
                 right[case["category"]] += 1
+            else:
+                click.echo(
+                    f"{case['id']}: {name} is {fields.get(name)!r}, not {accepted}", err=True
+                )
 
     await asyncio.gather(*map(run, chosen))
     kinds = {kind: f"{right[kind]}/{count}" for kind, count in sorted(total.items())}
@@ -86,7 +90,7 @@ async def compare(chosen, target, plain_too):
 @click.option("--server", metavar="URL", help="Score this server in place of a model.")
 @click.option("--held-out/--tuning", default=True, help="Which half of the cases.")
 @click.option("--plain/--no-plain", default=True, help="Also ask without a grammar.")
-@click.option("--cases", "count", default=80, show_default=True)
+@click.option("--cases", "count", default=120, show_default=True)
 def main(name, server, held_out, plain, count):
     target = server_target(server) if server else model_target(load(*obtain(name)))
     asyncio.run(compare(cases(held_out=held_out)[:count], target, plain))

@@ -26,7 +26,14 @@ from oam.store.locate import obtain
 CLIENTS = 4
 GREEDY = {"temperature": 0}
 CALL_TOKENS, STORY_TOKENS = 400, 64
-ROWS = ("bfcl", "turns", "extraction", "chat", "long-chat", "long-chats")
+REWRITE_TOKENS = 1200
+ROWS = ("bfcl", "turns", "extraction", "chat", "rewrite", "prompt", "long-prompt", "long-chats")
+# No one setting of llama-server is its best at everything, so each row counts the faster.
+LLAMA_SERVERS = {
+    "llama-server": "--spec-ngram-simple-size-m 7",
+    "llama-server-tiled": "--no-repack --spec-ngram-simple-size-m 7",
+    "llama-server-copying": "--no-repack --spec-ngram-simple-size-m 63",
+}
 # Under either model's own template, llama-server returns no calls.
 PEER_TEMPLATES = {
     DEFAULT_MODEL: "Qwen-Qwen3-0.6B.jinja",
@@ -58,15 +65,13 @@ def start(stack, model, names, context):
     gguf, threads, started = obtain(model)[1], thread_count(), {}
     port, process = stack.enter_context(served("--model", model, f"--context-size={context}"))
     started["oam"] = f"http://127.0.0.1:{port}/v1", process
-    if "llama-server" in names:
+    for name in LLAMA_SERVERS.keys() & names:
         flags = f"--threads {threads} --ctx-size {context} --parallel {CLIENTS} --kv-unified"
-        flags += (
-            " --spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 7"
-        )
-        flags += " --reasoning off"
+        flags += " --reasoning off --spec-type ngram-simple --spec-ngram-simple-size-n 3"
+        flags += f" {LLAMA_SERVERS[name]}"
         template = "--chat-template-file", llama_cpp_file(PEER_TEMPLATES[model])
         server = peers.llama_server(built_llama_server(), gguf, *flags.split(), *template)
-        started["llama-server"] = stack.enter_context(server)
+        started[name] = stack.enter_context(server)
     if "ollama" in names:
         # The prompt that the model was trained on, from its card.
         card = Path(hf_hub_download(model, "README.md", local_dir=FOLDER / "card")).read_text()
@@ -85,7 +90,7 @@ async def timed(job, target):
 
 
 async def compare(row, jobs, systems):
-    """A job returns a score: 1 for right, or the tokens that it wrote."""
+    """A job returns a score: 1 for right, or the tokens that it wrote or read."""
     totals = {name: {"seconds": 0, "score": 0} for name in systems}
     for index, job in enumerate(jobs):
         names = [*systems]
@@ -137,11 +142,27 @@ def chat_job(topics, document=""):
     return job
 
 
+def prompt_job(document):
+    async def job(target):
+        reply = await target(workloads.chat("the village", document) | GREEDY | {"max_tokens": 1})
+        return reply["usage"]["prompt_tokens"]
+
+    return job
+
+
+def rewrite_job(source, change):
+    async def job(target):
+        body = workloads.rewrite(source, change) | GREEDY | {"max_tokens": REWRITE_TOKENS}
+        return (await target(body))["usage"]["completion_tokens"]
+
+    return job
+
+
 async def run(systems, rows, bfcl_file, count):
     warm_up = case_job(turns(held_out=False)[0])
     for target, _ in systems.values():
         await timed(warm_up, target)
-    first, *others = workloads.TOPICS
+    others = workloads.TOPICS[1:]
     whole = [case for case in turns(held_out=True) if case.category == "plain"]
     jobs = {
         "bfcl": {"bfcl": [*map(case_job, bfcl(bfcl_file, held_out=True)[:count])]},
@@ -152,8 +173,10 @@ async def run(systems, rows, bfcl_file, count):
             "chat, one client": [chat_job([topic]) for topic in workloads.TOPICS[:3]],
             "chat, four clients": [chat_job([f"{topic} and a cat" for topic in others])],
         },
-        "long-chat": {"long chat, one client": [chat_job([first], workloads.diary(1))]},
-        "long-chats": {"long chat, four clients": [chat_job(others, workloads.diary(1))]},
+        "rewrite": {"rewrite": [rewrite_job(*rewrite) for rewrite in workloads.rewrites()]},
+        "prompt": {"2,000 tokens": [prompt_job(workloads.diary(seed, 118)) for seed in (2, 3)]},
+        "long-prompt": {"8,000 tokens": [prompt_job(workloads.diary(4, 470))]},
+        "long-chats": {"long chat, four clients": [chat_job(others, workloads.diary(1, 220))]},
     }
     for row in rows:
         for label, listed in jobs[row].items():
@@ -166,9 +189,9 @@ async def run(systems, rows, bfcl_file, count):
 @click.option(
     "--peer",
     "names",
-    type=click.Choice(["llama-server", "ollama"]),
+    type=click.Choice([*LLAMA_SERVERS, "ollama"]),
     multiple=True,
-    default=["llama-server"],
+    default=["llama-server", "llama-server-tiled"],
     show_default=True,
 )
 @click.option("--model", type=click.Choice(PEER_TEMPLATES), default=DEFAULT_MODEL)
@@ -176,10 +199,10 @@ async def run(systems, rows, bfcl_file, count):
 def main(bfcl_file, rows, names, model, count):
     if "ollama" in names and model != QUICK_MODEL:
         raise click.UsageError(f"Ollama is set up only for --model {QUICK_MODEL}")
-    # A peer holds each client's copy of the long text, so that row needs a larger context.
+    # A peer holds each client's copy of the long text, so those rows need a larger context.
     for context, its_rows in (
-        (8192, [row for row in rows if row != "long-chats"]),
-        (20_480, [row for row in rows if row == "long-chats"]),
+        (8192, [row for row in rows if not row.startswith("long-")]),
+        (20_480, [row for row in rows if row.startswith("long-")]),
     ):
         if its_rows:
             with ExitStack() as stack:

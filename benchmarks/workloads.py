@@ -1,5 +1,8 @@
-"""The extraction and chat requests of the peer benchmark. The texts are model-written."""
+"""The requests of the peer benchmark. The texts are model-written."""
 
+import bisect
+import colorsys
+import inspect
 import random
 
 
@@ -109,11 +112,29 @@ def chat(topic, document=""):
     return {"messages": [{"role": "user", "content": prompt}]}
 
 
-def diary(seed):
-    """About 4,000 tokens."""
+def rewrites():
+    """The first 60 lines of two modules of Python's own library, each with a change to make."""
+    changes = {
+        bisect: "Rename insort_right to insert_after.",
+        colorsys: "Rename ONE_THIRD to THIRD.",
+    }
+    for module, change in changes.items():
+        yield "\n".join(inspect.getsource(module).splitlines()[:60]), change
+
+
+def rewrite(source, change):
+    prompt = f"```python\n{source}\n```\n\n{change} Write out the whole file, and nothing else."
+    return {"messages": [{"role": "user", "content": prompt}]}
+
+
+def diary(seed, day_count):
+    """About 17 tokens a day."""
     pick = random.Random(seed).choice
     people = ["the miller", "a pedlar", "the ferryman", "two shepherds", "the new teacher"]
     deeds = ["mended the fence", "sold a goat", "lost a boot", "sang all night", "found a coin"]
     skies = ["It rained", "The sun shone", "Fog lay low", "The wind rose", "Snow fell"]
-    days = (f"Day {n}: {pick(skies)}, and {pick(people)} {pick(deeds)}." for n in range(1, 221))
+    days = (
+        f"Day {n}: {pick(skies)}, and {pick(people)} {pick(deeds)}."
+        for n in range(1, day_count + 1)
+    )
     return f"Village diary number {seed}.\n" + "\n".join(days) + "\n\n"
