@@ -121,8 +121,8 @@ def test_messages_are_the_conversation(apfel, oam):
     window = "--context-strategy", "sliding-window", "--context-max-turns", "2"
     kept = sent(oam, "respond", "--messages", "talk.json", *window)["messages"]
     assert kept == [TALK[0], *TALK[3:]]
-    run = apfel("--messages", "-", stdin=json.dumps(TALK[:3]), script=ECHO)
-    assert (run.exit_code, "standard input: 'messages[2]'" in run.stderr) == (2, True)
+    run = apfel("--messages", "-", stdin=json.dumps([*TALK[:2], {"role": "bard"}]), script=ECHO)
+    assert (run.exit_code, "standard input: 'messages[2]" in run.stderr) == (2, True)
 
 
 def test_messages_may_end_with_a_tools_result(oam):

@@ -30,7 +30,7 @@ def test_a_python_example_runs(oam, smol_path, code):
 def runnable(code):
     """The commands, less those that install, start or need a server, or need a variable."""
     lines = code.replace("\\\n", " ").splitlines()
-    ours = (line for line in lines if re.search(r"\b(oam|apfel) ", line))
+    ours = (line for line in lines if re.search(r"(?<!/)\b(oam|apfel) ", line))
     return "\n".join(line for line in ours if not re.search(r"serve|http|\$|install", line))
 
 

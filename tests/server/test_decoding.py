@@ -249,8 +249,9 @@ def test_the_model_is_shown_the_schemas_descriptions(serve):
 
 
 def test_an_answer_that_breaks_an_unenforced_rule_is_never_a_success(serve):
-    schema = {"type": "array", "items": {"type": "integer"}, "uniqueItems": True}
-    with model_that_writes("[1, 1]") as model:
+    numbers = {"type": "array", "items": {"type": "integer"}, "uniqueItems": True}
+    schema = {"type": "object", "properties": {"numbers": numbers}, "required": ["numbers"]}
+    with model_that_writes('{"numbers": [1, 1]}') as model:
         assert failure(serve(model).chat(stream=True, **formatted(schema)))[:2] == (
             500,
             "invalid_json_output",
