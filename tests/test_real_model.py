@@ -189,3 +189,12 @@ def test_available_says_which_model_answers(oam):
         "profile": "none",
         "guards": ["repeats"],
     }
+
+
+def test_a_quantized_cache_gives_the_same_answer_from_a_disk_cache_of_its_own(oam, smol_path):
+    ask = "respond", "-m", smol_path, "--temperature=0", "--max-tokens=12"
+    ask += "--instructions", "Answer in one word. " * 20, "What is the capital of France?"
+    for cache_type in ("f16", "q8_0"):
+        assert "Paris" in oam(*ask, env={"OAM_KV_CACHE": cache_type}).stdout
+    refused = oam(*ask, env={"OAM_KV_CACHE": "q4"})
+    assert (refused.exit_code, "must be f16 or q8_0, not 'q4'" in refused.stderr) == (2, True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from oam.engine.llama.cache_type import cache_type
 from oam.engine.llama.metadata import Header
 
 LEAST_WINDOW = 8192
@@ -12,7 +13,6 @@ _WINDOW_SHARE = 4
 """A full window may take this fraction of the memory that the weights leave."""
 _GPU_MARGIN_BYTES = 2**30
 """Kept free on each GPU for the buffers of a pass, as llama-server does."""
-_VALUE_BYTES = 2  # keys and values are cached as F16
 
 
 class Layer(NamedTuple):
@@ -75,7 +75,8 @@ def _token_bytes(header: Header, layer: int) -> int:
     if setting("attention.key_length_swa") and setting("attention.sliding_window_pattern"):
         key_size = setting("attention.key_length_swa")
         value_size = setting("attention.value_length_swa")
-    return (setting("attention.head_count_kv") or heads) * (key_size + value_size) * _VALUE_BYTES
+    values = (setting("attention.head_count_kv") or heads) * (key_size + value_size)
+    return round(values * cache_type().value_bytes)
 
 
 def _usable(gpu_bytes: Sequence[int]) -> int:

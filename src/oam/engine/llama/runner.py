@@ -9,6 +9,7 @@ import numpy as np
 
 from oam.core.errors import OamError
 from oam.engine.cores import on_the_cores
+from oam.engine.llama.cache_type import cache_type
 from oam.engine.llama.library import take_error
 from oam.engine.llama.weights import Weights
 from oam.engine.machine import thread_count
@@ -36,6 +37,7 @@ class LlamaRunner:
         self.sliding_window = weights.sliding_window
         self._weights = weights
         self._threads = thread_count()
+        self.cache_type = cache_type()
         self._width = llama_cpp.llama_vocab_n_tokens(
             llama_cpp.llama_model_get_vocab(weights.handle)
         )
@@ -61,6 +63,7 @@ class LlamaRunner:
         params.n_outputs_max = MAX_ROWS
         params.n_seq_max = self.slots
         params.n_threads = params.n_threads_batch = self._threads
+        params.type_k = params.type_v = self.cache_type.ggml_type
         params.kv_unified = True  # sequences share the cells of a common prefix
         params.swa_full = True  # a sliding window forgets only where its cells are needed again
         params.no_perf = True

@@ -66,7 +66,8 @@ def load(
         runner = LlamaRunner(weights, SLOTS, window, projector)
         undone_on_failure.callback(runner.close)
         files = filter(None, (path, projector_path))
-        folder = model_folder(" ".join([*map(_identity, files), *map(str, overrides.items())]))
+        settings = [*map(str, overrides.items()), runner.cache_type.name]
+        folder = model_folder(" ".join([*map(_identity, files), *settings]))
         placement = thread_count() if gpu_layers < 0 else f"{thread_count()}-{gpu_layers}"
         costs = remembered_costs(runner, folder / f"costs-{placement}.json")
         memory = MemoryStore(idle_prefix_bytes())

@@ -16,7 +16,8 @@ import oam
 from oam.core.settings import cache_folder, profiles_folder, state_folder
 
 _DECIDING_VARIABLES = (
-    *("OAM_THREADS", "OAM_GPU_LAYERS", "OAM_MEMORY_", "OAM_CACHE_LIMIT_MB", "OLLAMA_MODELS"),
+    *("OAM_THREADS", "OAM_GPU_LAYERS", "OAM_MEMORY_", "OAM_CACHE_LIMIT_MB", "OAM_KV_CACHE"),
+    "OLLAMA_MODELS",
     *("GGML_", "CUDA_", "HIP_", "OMP_"),
 )
 """Prefixes of those that bear on how a model is loaded and run."""
