@@ -197,6 +197,21 @@ def test_without_a_timeout_only_a_stall_fails_and_silence_is_filled(serve, monke
     assert sse(messages)[-1]["error"]["type"] == "timeout_error"
 
 
+def test_a_guards_slow_question_is_no_stall(serve, monkeypatch):
+    class Pondering(Recorder):
+        async def step(self, step):
+            for _ in range(15 * (len(self.steps) == 1)):
+                await asyncio.sleep(0.1)
+                yield Delta("", Usage())
+            async for item in super().step(step):
+                yield item
+
+    monkeypatch.setattr(delivery, "STALL_SECONDS", 1.3)
+    server = serve(Pondering([calls("look"), {"text": "Reads"}]), guards=("unasked",))
+    assert server.chat(tools=[tool("look")]).status_code == 200
+    assert server.model.steps[1].is_aside
+
+
 def test_models_aliases_and_health(serve):
     server = serve([], aliases={"org/big": "system"})
     models = server.openai.models.list().data

@@ -216,7 +216,7 @@ class TurnLoop:
             step=replace(step, entries=[*self._history, *self._turn.entries]),
             calls=calls,
             allows_several=options.parallel_tool_calls,
-            questions=Questions(Asides(self._model, self._spend)),
+            questions=Questions(Asides(self._model, self._spend, self._on_progress)),
         )
         return await judge(proposal, self._guards, self._guard_variants)
 

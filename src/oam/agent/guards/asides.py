@@ -50,11 +50,20 @@ _replies: WeakKeyDictionary[Model, OrderedDict[tuple[Question, str], Reply]] = W
 
 
 class Asides:
-    """Replies are remembered for as long as the model lives. `spend` hears of their tokens."""
+    """Replies are remembered for as long as the model lives.
 
-    def __init__(self, model: Model, spend: Callable[[Usage], None]) -> None:
+    `spend` hears of their tokens, and `on_progress` of every sign of life from the model.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        spend: Callable[[Usage], None],
+        on_progress: Callable[[], None] = lambda: None,
+    ) -> None:
         self._model = model
         self._spend = spend
+        self._on_progress = on_progress
 
     async def ask(self, question: Question, text: str) -> Reply:
         if len(text) > _QUOTED_CHARS:
@@ -87,6 +96,7 @@ class Asides:
         written, scores = "", list[TokenScore]()
         async with aclosing(self._model.step(step)) as items:
             async for item in items:
+                self._on_progress()
                 if isinstance(item, Delta):
                     written += item.text
                     scores += item.scores
