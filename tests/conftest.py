@@ -29,6 +29,8 @@ def own_folders(tmp_path_factory):
         patch.setenv("OAM_CACHE_DIR", str(home / "cache"))
         patch.setenv("OAM_STATE_DIR", str(home / "state"))
         patch.setenv("OAM_CONFIG", os.devnull)
+        if "PYTEST_XDIST_WORKER" in os.environ:  # each has a core to itself, and no more
+            patch.setenv("OAM_THREADS", "1")
         for name in ("OLLAMA_MODELS", "LMSTUDIO_HOME", "HF_HUB_CACHE"):
             patch.setenv(name, str(home / name))
         yield

@@ -108,6 +108,7 @@ def test_efficiency_cores_get_no_thread(tmp_path, monkeypatch, listed, threads):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text(text)
+    monkeypatch.delenv("OAM_THREADS", raising=False)
     monkeypatch.setattr(machine, "_SYSFS", tmp_path)
     monkeypatch.setattr(machine.sys, "platform", "linux")
     monkeypatch.setattr(machine.os, "sched_getaffinity", lambda _: range(20), raising=False)

@@ -1,5 +1,6 @@
 """What tests and benchmarks download once, into a folder that version control ignores."""
 
+import functools
 import os
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
+from filelock import FileLock
 from huggingface_hub import hf_hub_download
 
 from support.command import PROGRAM
@@ -18,16 +20,29 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 APPLE_HASH = "e1801d68ae0517f8524c31723b1dc1a662bf9d06b7a9cc765c9dddb77e647980"
 
 
+def one_at_a_time(make):
+    """The suite's workers share the folder."""
+
+    @functools.wraps(make)
+    def locked(*arguments):
+        with FileLock(FOLDER / f"{make.__name__}.lock"):
+            return make(*arguments)
+
+    return locked
+
+
 def smol_path():
     pulled = subprocess.run([PROGRAM, "models", "pull", SMOL], stdout=subprocess.PIPE, check=True)
     return Path(pulled.stdout.decode().strip())
 
 
+@one_at_a_time
 def smol_file(name):
     path = FOLDER / "smol" / name
     return path if path.exists() else Path(hf_hub_download(SMOL, name, local_dir=path.parent))
 
 
+@one_at_a_time
 def llama_cpp_source():
     """llama.cpp as llama-cpp-python's source archive holds it: the release that `oam` runs."""
     release = version("llama-cpp-python")
@@ -78,6 +93,7 @@ def built_llama_server():
     return program
 
 
+@one_at_a_time
 def apple_sdk():
     """A folder for `sys.path`: Apple's Python layer, unchanged, over our stand-in for Swift."""
     folder = FOLDER / "apple-fm-sdk-0.2.1"

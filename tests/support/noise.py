@@ -6,7 +6,7 @@ from pathlib import Path
 import gguf
 
 from support import architectures
-from support.downloads import FOLDER, llama_cpp_file
+from support.downloads import FOLDER, llama_cpp_file, one_at_a_time
 
 CHATML = ["<|im_start|>", "<|im_end|>"]
 QWEN = ["<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>", "<think>", "</think>"]
@@ -32,6 +32,7 @@ MODELS = {  # architecture, vocabulary, template, markers that the vocabulary's 
 }
 
 
+@one_at_a_time
 def noise_model(name):
     sources = Path(__file__).read_bytes() + Path(architectures.__file__).read_bytes()
     recipe = hashlib.sha256(sources).hexdigest()[:8]
