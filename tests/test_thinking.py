@@ -67,7 +67,7 @@ def test_the_thought_comes_apart_from_the_answer_and_only_on_request(template):
 
 def test_the_grammar_binds_what_follows_the_thought_and_not_the_thought():
     thought = 'Perhaps {"name": "gate"} or 7.'
-    with thinker(thought, "In words.", CALL, "7") as model:
+    with thinker(thought, "In words.", CALL, '{"answer": 7}') as model:
         forced = outcome_of(model, tools=[GATE], tool_choice="required", think=True)
         number = outcome_of(model, schema={"type": "integer"}, think=True)
     assert (forced.thought, forced.calls[0].arguments) == (thought, {"up": True})
