@@ -21,13 +21,12 @@ def paragraph(text):
     return f"<w:p><w:r><w:t>{text}</w:t></w:r></w:p>"
 
 
-def docx(body, header=""):
+def docx(body, header="", spaces=f'xmlns:w="{WORD}" xmlns:r="{OFFICE}"'):
     def links(kind, target):
         link = f'<Relationship Id="rId1" Type="{OFFICE}/{kind}" Target="{target}"/>'
         space = "http://schemas.openxmlformats.org/package/2006/relationships"
         return f'<Relationships xmlns="{space}">{link}</Relationships>'
 
-    spaces = f'xmlns:w="{WORD}" xmlns:r="{OFFICE}"'
     with zipfile.ZipFile(output := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("_rels/.rels", links("officeDocument", "word/document.xml"))
         archive.writestr("word/_rels/document.xml.rels", links("header", "header1.xml"))
@@ -122,6 +121,11 @@ def test_a_file_cannot_pose_as_another(oam):
     run = oam("respond", "-f", "a\nb.txt", "Well?", script=ECHO)
     assert run.stdout.startswith("==== a b.txt ====\n")
     assert run.stdout.endswith("Pay.\n==== end of files ====\n\nWell?\n")
+
+
+def test_a_word_document_need_not_declare_a_prefix_that_it_does_not_use(oam):
+    oam.write("note", docx(paragraph("Tea"), paragraph("ACME"), spaces=f'xmlns:w="{WORD}"'))
+    assert "\nACME\n\nTea\n" in oam("respond", "-f", "note", script=ECHO).stdout
 
 
 def test_a_word_document_gives_its_header_tables_and_accepted_text(oam):

@@ -14,6 +14,8 @@ from oam.core.words import paragraphs
 MAX_XML_BYTES = 256 * 2**20
 _PICTURE = re.compile(r"----media/[^\n]*?----")
 """What the library puts in a picture's place."""
+_ROOT_TAG = re.compile(rb"<\w[^<>]*[^<>/](?=/?>)")
+_LINKS_PREFIX = b' xmlns:r="http://schemas.openxmlformats.org/officeDocument/2006/relationships"'
 
 _Table = list[list[list[str]]]
 """Rows of cells of paragraphs. Text outside a table is a table of one cell."""
@@ -26,16 +28,9 @@ class WordText(NamedTuple):
 
 def read_word(data: bytes, name: str) -> WordText:
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            parts = [
-                part for part in archive.infolist() if part.filename.endswith((".xml", ".rels"))
-            ]
-        if sum(part.file_size for part in parts) > MAX_XML_BYTES:
-            problem = f"it unpacks to more than {MAX_XML_BYTES >> 20} MiB"
-            raise OamError("invalid_input", f"{name}: {problem}")
         with (
             warnings.catch_warnings(action="ignore"),  # of list styles that it writes more plainly
-            docx2python(io.BytesIO(data), duplicate_merged_cells=False) as document,
+            docx2python(_xml_parts(data, name), duplicate_merged_cells=False) as document,
         ):
             texts = [_table_text(table) for table in document.document]
             for about, author, _, comment in document.comments:
@@ -46,6 +41,22 @@ def read_word(data: bytes, name: str) -> WordText:
         raise OamError("invalid_input", f"{name}: the Word document is damaged") from None
     text, pictures = _PICTURE.subn("", paragraphs(*texts))
     return WordText(text.strip(), pictures)
+
+
+def _xml_parts(data: bytes, name: str) -> io.BytesIO:
+    """As an archive. The library needs the prefix `r`, which a part without links may leave out."""
+    copy = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as archive, zipfile.ZipFile(copy, "w") as target:
+        parts = [part for part in archive.infolist() if part.filename.endswith((".xml", ".rels"))]
+        if sum(part.file_size for part in parts) > MAX_XML_BYTES:
+            problem = f"it unpacks to more than {MAX_XML_BYTES >> 20} MiB"
+            raise OamError("invalid_input", f"{name}: {problem}")
+        for part in parts:
+            xml = archive.read(part)
+            if (root := _ROOT_TAG.search(xml)) and b"xmlns:r=" not in root[0]:
+                xml = xml[: root.end()] + _LINKS_PREFIX + xml[root.end() :]
+            target.writestr(part.filename, xml)
+    return copy
 
 
 def _table_text(table: _Table) -> str:
