@@ -6,7 +6,7 @@ import pytest
 from support.command import Terminal, calls, tool
 from support.noise import byte_model
 
-from oam import Agent, ModelStep, open_model
+from oam import Agent, ModelStep, embed, open_model
 
 ECHO = {"fallback": {"template": "<{prompt}{toolOutputs}>"}}
 TOOLS = "--tool-json", json.dumps([tool("stamp", "echo stamped"), tool("ask")])
@@ -98,6 +98,14 @@ def test_the_conversation_goes_on_with_another_model_or_stays_with_its_own(oam):
     assert f"goes on with {oam.folder}/second.gguf" in run.stdout
     assert said(oam.read("chat.json")) == ["One", "Two"]
     assert "second.gguf" in oam("chat", "--resume", "chat.json", stdin="/model").stdout
+
+
+def test_only_models_that_can_chat_are_offered(oam):
+    byte_model(oam.write("studio/models/org/sound/sound-F16.gguf", b""), "llama", 1024)
+    oam.write("studio/models/org/broken/broken-F16.gguf", b"no model")
+    embed("Pulls the embedding model.")
+    run = oam("chat", stdin="/model", script=ECHO, env={"LMSTUDIO_HOME": f"{oam.folder}/studio"})
+    assert [word in run.stdout for word in ("sound", "broken", "MiniLM")] == [True, False, False]
 
 
 def test_sigterm_ends_a_chat_that_waits_for_a_line(oam):

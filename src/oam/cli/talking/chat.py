@@ -179,9 +179,7 @@ class Chat:
                 self._is_saved = False
                 write(f"The conversation goes on with {agent.model.info.name}.")
             case "model":
-                from oam.models.pool import pool
-
-                on_disk = ", ".join(model.name for model in pool.on_disk()) or "none"
+                on_disk = ", ".join(_language_models()) or "none"
                 write(f"This is {agent.model.info.name}; /model NAME changes. On disk: {on_disk}")
             case "reset":
                 agent.conversation = replace(agent.conversation, history=())
@@ -204,3 +202,15 @@ class Chat:
         step = Step(instructions=talk.instructions.text, entries=talk.history, tools=talk.tools)
         used, size = self._runner.run(model.count_tokens(step)), model.info.context_size
         return f"Context: {used}/{size} tokens ({used / size:.0%})"
+
+
+def _language_models() -> list[str]:
+    from oam.engine.llama.metadata import read_header  # loads llama.cpp
+    from oam.models.pool import pool
+
+    names = []
+    for model in pool.on_disk():
+        with suppress(OamError):  # a damaged file is no choice either
+            if not read_header(model.path).is_encoder:
+                names.append(model.name)
+    return names
