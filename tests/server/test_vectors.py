@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.command import wait_until
 from support.server import HI, failure
 
 from oam import embed, rerank
@@ -67,7 +68,7 @@ def test_refusals(echo, body, refusal):
 def test_an_embedder_does_not_chat_and_is_never_fetched(echo, tmp_path, monkeypatch):
     assert failure(echo.chat(HI, model="all-minilm")) == (400, "invalid_value", "model")
     monkeypatch.setenv("OAM_MODELS_DIR", str(tmp_path))
-    assert f"oam models pull {EMBEDDER}" in echo.post(EMBEDDINGS, input="a").text
+    wait_until(lambda: f"oam models pull {EMBEDDER}" in echo.post(EMBEDDINGS, input="a").text)
     assert not any(tmp_path.iterdir())
 
 

@@ -31,7 +31,7 @@ E = TypeVar("E", bound="LoadedEncoder")
 
 _BUDGET_SHARE = 0.75
 """The rest of the memory is for the process itself, and for everything else."""
-_FOUND_SECONDS = 2
+FOUND_SECONDS = 2
 """A name means the same file for so long, which spares a busy server most looks at the disk."""
 
 
@@ -87,7 +87,7 @@ class Pool:
         Raises `UnknownModel`.
         """
         if time.monotonic() > self._found_until:
-            self._found, self._found_until = {}, time.monotonic() + _FOUND_SECONDS
+            self._found, self._found_until = {}, time.monotonic() + FOUND_SECONDS
         if not (found := self._found.get(name)):
             found = self._found[name] = _looked_up(name)
         return found

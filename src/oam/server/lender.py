@@ -3,13 +3,14 @@
 import asyncio
 import math
 import threading
+import time
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, TypeVar
 
 from oam.models.choice import open_model
 from oam.models.leases import Hold
 from oam.models.model import Model
-from oam.models.pool import ModelFile, pool
+from oam.models.pool import FOUND_SECONDS, ModelFile, pool
 from oam.server.catalogue import Catalogue, Default, Remote, Target, on_disk_or_404
 from oam.server.errors import bad_field
 from oam.server.model_facts import facts_of
@@ -32,6 +33,9 @@ class Lender:
         self._settings = settings
         self._remotes: dict[Remote, Model] = {}
         self._opening = threading.Lock()
+        self._encoders: dict[tuple[type[LoadedEncoder], str], ModelFile] = {}
+        """Those found lately: beside one short text's pass, a look at the disk is slow."""
+        self._encoders_until = 0.0
 
     async def find(self, model_id: str) -> Target:
         """For a model that is to write."""
@@ -57,7 +61,11 @@ class Lender:
         self, kind: type[E], model_id: str, keep_alive_seconds: float | None
     ) -> Hold[E]:
         """The default model's ids stand for the default of this kind."""
-        file = await asyncio.to_thread(self._encoder, kind, model_id)
+        if time.monotonic() > self._encoders_until:
+            self._encoders, self._encoders_until = {}, time.monotonic() + FOUND_SECONDS
+        if not (file := self._encoders.get((kind, model_id))):
+            file = await asyncio.to_thread(self._encoder, kind, model_id)
+            self._encoders[kind, model_id] = file
         return await pool.lend_encoder(kind, file, keep_alive_seconds=keep_alive_seconds)
 
     def file_of(self, target: Target) -> ModelFile | None:
