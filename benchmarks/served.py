@@ -13,10 +13,10 @@ OAM = str(Path(sys.executable).with_name("oam"))
 
 
 @contextmanager
-def served(*flags, script=None):
+def served(*flags, script=None, **variables):
     """Yields the port and the process."""
     with tempfile.TemporaryDirectory() as folder:
-        environment = dict(os.environ)
+        environment = os.environ | variables
         if script is not None:
             environment["OAM_SCRIPT"] = str(Path(folder, "script.json"))
             Path(folder, "script.json").write_text(json.dumps(script))
@@ -61,11 +61,16 @@ class Connection:
     async def __aexit__(self, *_):
         self.writer.close()
 
+    async def leave(self, data, chance, *, is_cut):
+        """Sends the request, or a part of it, and waits a moment for nothing."""
+        self.writer.write(data[: chance.randrange(len(data)) if is_cut else None])
+        await asyncio.sleep(chance.random() ** 4 / 10)
+
     async def send(self, data):
         """The status and the body."""
         self.writer.write(data)
         head = await self._reader.readuntil(b"\r\n\r\n")
-        status, length = int(head[9:12]), head.partition(b"content-length: ")[2]
+        status, length = int(head[9:12]), head.lower().partition(b"content-length: ")[2]
         if length:
             return status, await self._reader.readexactly(int(length.partition(b"\r")[0]))
         body = b""

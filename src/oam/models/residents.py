@@ -1,8 +1,10 @@
 """The loaded models: who holds each, and when one must leave. Any thread may call; calls block."""
 
 import atexit
+import ctypes
 import math
 import os
+import sys
 import threading
 import time
 import weakref
@@ -202,6 +204,7 @@ class Residents:
         self._changed.release()
         try:
             model.close()
+            _return_free_memory()
         finally:
             self._changed.acquire()
             del self._residents[resident.what]
@@ -242,3 +245,9 @@ class Residents:
         for resident in self._residents.values():
             if resident.model:  # closing it would wait for threads that are not there
                 atexit.unregister(resident.model.close)
+
+
+def _return_free_memory() -> None:
+    """glibc keeps what a thread has freed in that thread's arena, and each model has its own."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
