@@ -1,5 +1,7 @@
 """`oam respond` and `oam chat`: their flags."""
 
+import atexit
+import gc
 from typing import Any
 
 import click
@@ -48,6 +50,10 @@ def respond(**given: Any) -> int:
     The prompt is the arguments, followed by piped standard input. When the model calls an
     external tool, oam prints the calls and exits 10; continue with --resume and --tool-output.
     """
+    # Nearly all of this process's objects are its modules'. Searching them for garbage, while
+    # they load and again at exit, is a tenth of a short call on a warm model.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     from oam.cli.talking.respond_input import Flags
     from oam.cli.talking.respond_turn import printer_for, run
 
