@@ -116,6 +116,7 @@ class Residents:
             meant = [resident for resident in self.loaded() if is_meant(resident.what)]
             for resident in meant:
                 resident.keep_alive_seconds = 0
+            self._changed.notify_all()
             self._start_sweeping()
             return bool(meant)
 
@@ -211,7 +212,6 @@ class Residents:
             self._changed.notify_all()
 
     def _start_sweeping(self) -> None:
-        self._changed.notify_all()
         if not self._is_sweeping:
             self._is_sweeping = True
             threading.Thread(target=self._sweep, name="oam-pool", daemon=True).start()
@@ -225,7 +225,8 @@ class Residents:
             resident.holds.discard(hold)
             resident.lasting_holds.discard(hold)
             resident.last_used = time.monotonic()
-            self._changed.notify_all()
+            if self._line or resident.seconds_left < _LOOK_AGAIN_SECONDS:  # else it is no news
+                self._changed.notify_all()
             if is_lasting and resident.is_idle and not resident.seconds_left:
                 self._unload(resident)
 

@@ -1,6 +1,7 @@
 """Texts as vectors that lie close where the texts mean the same."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ class Embedder(LoadedEncoder):
         """
         texts = checked_texts(texts, "texts")
         sequences, owners, overlong = [], [], []
-        head, tail = self._marks()
+        head, tail = self._marks
         for index, text in enumerate(texts):
             body = self.tokens(text, with_marks=False)
             if len(head) + len(body) + len(tail) > self.max_tokens:
@@ -63,6 +64,7 @@ class Embedder(LoadedEncoder):
             vectors[index] += row
         return Embeddings(normalized(vectors), sum(map(len, sequences)), tuple(overlong))
 
+    @cached_property
     def _marks(self) -> tuple[list[int], list[int]]:
         """Those before a text, and those after it."""
         marked, bare = self.tokens("a"), self.tokens("a", with_marks=False)
