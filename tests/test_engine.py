@@ -1,9 +1,11 @@
 """The scheduler and the caches, on a runner whose logits do not depend on batching."""
 
 import asyncio
+import gc
 import os
 import random
 import threading
+import weakref
 from contextlib import aclosing
 
 import numpy as np
@@ -320,3 +322,12 @@ def test_the_disk_keeps_to_its_limit_and_drops_the_least_used(tmp_path, monkeypa
             os.utime(entry.path, (entry.used_at - 10,) * 2)
     store.put((5,), Saved(np.zeros(2_000_000, np.uint8), {}))
     assert set(store.prefixes()) == {(3,), (4,)}
+
+
+def test_a_vocabulary_is_freed_after_it_has_served_a_grammar():
+    words = vocabulary()
+    assert words.for_grammars.tokenize_str("north") == words.encode_text("north")
+    remains = weakref.ref(words)
+    del words
+    gc.collect()
+    assert remains() is None

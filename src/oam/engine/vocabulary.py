@@ -6,6 +6,7 @@ then spell a special token, however a template trims, joins or quotes it.
 """
 
 import re
+import weakref
 from collections.abc import Callable, Iterator, Sequence, Set
 from functools import cached_property
 
@@ -153,7 +154,8 @@ class _GrammarView:
     """The vocabulary in the form that llguidance asks for."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
+        # The garbage collector cannot see a cycle that runs through llguidance's Rust objects.
+        self._vocabulary: Vocabulary = weakref.proxy(vocabulary)
         self.eos_token_id = vocabulary.ends[0]
         self.bos_token_id = None
         self.tokens = vocabulary.pieces
