@@ -19,7 +19,7 @@ _LAP = 4
 _MEDIUM_SIZE, _LONG_SIZE = 32, 96
 _REPEATS = 3
 _SMALLEST_CHUNK = 16
-_ATTENTION_TILE = 64
+ATTENTION_TILE = 64
 """llama.cpp's flash attention is far faster on whole tiles of this many tokens."""
 
 
@@ -44,8 +44,8 @@ class PassCosts(Struct, frozen=True):
     def size_within(self, seconds: float) -> int:
         """The largest round size that takes no longer, but not so small as to waste the machine."""
         sizes = [
-            *range(_SMALLEST_CHUNK, _ATTENTION_TILE, _SMALLEST_CHUNK),
-            *range(_ATTENTION_TILE, BATCH_TOKENS + 1, _ATTENTION_TILE),
+            *range(_SMALLEST_CHUNK, ATTENTION_TILE, _SMALLEST_CHUNK),
+            *range(ATTENTION_TILE, BATCH_TOKENS + 1, ATTENTION_TILE),
         ]
         return max((size for size in sizes if self.of(size) <= seconds), default=_SMALLEST_CHUNK)
 

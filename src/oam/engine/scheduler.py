@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from oam.engine.admission import Admission
 from oam.engine.drafts import Guess
-from oam.engine.pass_costs import PassCosts
+from oam.engine.pass_costs import ATTENTION_TILE, PassCosts
 from oam.engine.pictures import position_after
 from oam.engine.prefix_cache import PrefixCache
 from oam.engine.prefix_store import common_length
@@ -15,7 +15,7 @@ from oam.engine.runner import BATCH_TOKENS, MAX_ROWS, Logits, Span
 from oam.engine.sequence import Sequence
 
 PASS_SECONDS = 2.0
-"""About the longest pass: how long a new request or a cancellation may wait."""
+"""About the longest pass, unless one tile takes longer: how long a new request may wait."""
 SHARED_PASS_SECONDS = 0.3
 """The same while some sequence is writing, so that a long prompt does not stall it."""
 _OLDEST_SHARE = 4
@@ -32,7 +32,7 @@ class Scheduler:
     ) -> None:
         self._cache = cache
         self._costs = costs
-        self._largest_size = costs.size_within(PASS_SECONDS)
+        self._largest_size = max(costs.size_within(PASS_SECONDS), ATTENTION_TILE)
         self._shared_size = costs.size_within(SHARED_PASS_SECONDS)
         self._can_rewind = can_rewind
         self._admission = Admission(cache, capacity)
