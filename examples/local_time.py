@@ -9,6 +9,6 @@ from zoneinfo import ZoneInfo
 zone = json.load(sys.stdin)["zone"]
 try:
     now = datetime.now(ZoneInfo(zone))
-except (LookupError, OSError, ValueError):
+except LookupError, OSError, ValueError:
     sys.exit(f"{zone!r} is not a time zone")
 print(json.dumps({"zone": zone, "time": f"{now:%H:%M}", "day": f"{now:%A}"}))

@@ -168,7 +168,7 @@ class Cat(pydantic.BaseModel):
 
 class Dog(pydantic.BaseModel):
     kind: Literal["dog"]
-    friends: list["Dog"] = []
+    friends: list[Dog] = []
 
 
 class Order(pydantic.BaseModel):

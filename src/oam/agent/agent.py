@@ -5,7 +5,7 @@ import os
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from pathlib import Path
-from typing import Any, TypeVar, Unpack, overload
+from typing import Any, Unpack, overload
 
 from msgspec.structs import replace
 
@@ -30,7 +30,6 @@ from oam.tools.function import function_tool
 from oam.tools.tool import Tool, checked_set
 from oam.wire.conversation import Conversation, read_conversation, write_conversation
 
-T = TypeVar("T")
 ToolLike = Tool | JSONObject | Callable[..., Any]
 ModelLike = str | os.PathLike[str] | Model | None
 
@@ -74,7 +73,7 @@ class Agent:
         self, prompt: str, *, schema: None = None, **options: Unpack[TurnChanges]
     ) -> Completed[str] | Paused: ...
     @overload
-    async def respond(
+    async def respond[T](
         self, prompt: str, *, schema: type[T], **options: Unpack[TurnChanges]
     ) -> Completed[T] | Paused: ...
     @overload
@@ -92,7 +91,7 @@ class Agent:
         self, prompt: str, *, schema: None = None, **options: Unpack[TurnChanges]
     ) -> Completed[str] | Paused: ...
     @overload
-    def respond_sync(
+    def respond_sync[T](
         self, prompt: str, *, schema: type[T], **options: Unpack[TurnChanges]
     ) -> Completed[T] | Paused: ...
     @overload
@@ -164,7 +163,7 @@ class Agent:
 
     async def _run(
         self, turn: Turn, schema: Schema[Any] | None, outputs: Mapping[str, ToolOutput]
-    ) -> AsyncGenerator[Event, None]:
+    ) -> AsyncGenerator[Event]:
         if self._is_busy:
             raise OamError("busy", "this agent is in the middle of a turn; use one agent for each")
         before = self.conversation

@@ -4,27 +4,25 @@ import asyncio
 import sys
 from collections.abc import AsyncGenerator, Coroutine, Iterator
 from concurrent.futures import Future
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from oam.core.background import background_loop, is_on_loop
 from oam.core.errors import OamError
 
-T = TypeVar("T")
 
-
-class Stream(Generic[T]):
+class Stream[T]:
     """Events, for `for` or `async for`. Leaving the loop early cancels the turn.
 
     Under `async for`, Python does that only some time later; `async with` does it on the spot.
     """
 
-    def __init__(self, events: AsyncGenerator[T, None]) -> None:
+    def __init__(self, events: AsyncGenerator[T]) -> None:
         self._events = events
 
-    def __aiter__(self) -> AsyncGenerator[T, None]:
+    def __aiter__(self) -> AsyncGenerator[T]:
         return self._events
 
-    async def __aenter__(self) -> "Stream[T]":
+    async def __aenter__(self) -> Stream[T]:
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -61,10 +59,10 @@ class Stream(Generic[T]):
                 closed.result()  # after Ctrl-C too, no tool is left running
 
 
-def wait_for(work: Coroutine[Any, Any, T]) -> T:
+def wait_for[T](work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine to its end, and block."""
 
-    async def only() -> AsyncGenerator[T, None]:
+    async def only() -> AsyncGenerator[T]:
         yield await work
 
     try:

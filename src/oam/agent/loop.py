@@ -87,7 +87,7 @@ class TurnLoop:
         self._answer = AnswerStream(schema, said, turn.options.stop)
         self._rejection: str | None = None
 
-    async def run(self, outputs: Mapping[str, ToolOutput]) -> AsyncGenerator[Event, None]:
+    async def run(self, outputs: Mapping[str, ToolOutput]) -> AsyncGenerator[Event]:
         """`outputs` answer a paused turn's pending calls. The last event is the outcome."""
         turn = self._turn
         if turn.options.think:
@@ -112,7 +112,7 @@ class TurnLoop:
             turn.rounds_used = 0
             await asyncio.sleep(delay)
 
-    async def _attempt(self, first_index: int) -> AsyncGenerator[Event, None]:
+    async def _attempt(self, first_index: int) -> AsyncGenerator[Event]:
         turn, answer = self._turn, self._answer
         declined, refused_rounds = False, 0
         objections: tuple[Objection, ...] = ()
@@ -167,9 +167,7 @@ class TurnLoop:
                 return
             await self._close_round()
 
-    async def _judged_step(
-        self, step: Step
-    ) -> AsyncGenerator[Thought | Text | Partial | _Judged, None]:
+    async def _judged_step(self, step: Step) -> AsyncGenerator[Thought | Text | Partial | _Judged]:
         """Words are judged as they begin, before any is sent; calls, when whole or shown."""
         answer, end, judgement = self._answer, StepEnd(), None
         early = EarlyCall(step, self._guards, partial(self._judge, step))

@@ -14,7 +14,7 @@ from oam.tools.tool import Run, Tool
 
 async def run_round(
     turn: Turn, tools: Sequence[Tool]
-) -> AsyncGenerator[ToolCallStarted | ToolCallCompleted, None]:
+) -> AsyncGenerator[ToolCallStarted | ToolCallCompleted]:
     """Fills `turn.round`, but for external calls. Closing the stream stops what still runs."""
     assert turn.round
     named = {tool.name: tool for tool in tools}

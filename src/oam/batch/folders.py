@@ -9,7 +9,6 @@ import msgspec
 
 from oam.batch.rows import Row, Source
 from oam.core.errors import OamError
-from oam.core.files import real_path
 from oam.core.json import well_formed
 from oam.core.notices import tell
 
@@ -19,7 +18,7 @@ FILE, TEXT = "file", "text"
 
 def read_folder(folder: Path, own_files: Collection[Path]) -> Source:
     """`own_files` are the batch's output and progress, which may lie in the folder."""
-    rows = (_row(path, folder) for path in _files(folder, {*map(real_path, own_files)}))
+    rows = (_row(path, folder) for path in _files(folder, {*map(Path.resolve, own_files)}))
     return Source(name=str(folder), kind="folder", rows=rows, columns={FILE: FILE})
 
 
@@ -31,7 +30,7 @@ def _files(folder: Path, own_files: Collection[Path]) -> Iterator[Path]:
         for link in filter(Path.is_symlink, (Path(parent, name) for name in folders)):
             tell(f"{link} is a link to a folder, and is left out")
         for name in _visible(files):
-            if real_path(path := Path(parent, name)) not in own_files:
+            if (path := Path(parent, name)).resolve() not in own_files:
                 yield path
     if hidden:
         tell(f"{folder}: {hidden} hidden file(s) or folder(s) are left out")

@@ -65,7 +65,7 @@ class Tally(Struct):
 
 
 @contextmanager
-def prepared(order: Order) -> Iterator["Job"]:
+def prepared(order: Order) -> Iterator[Job]:
     """Reads and checks the whole input. That comes before the model, which may take a download."""
     template = Template(well_formed(order.prompt))
     own_files, progress = [], None

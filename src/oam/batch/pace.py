@@ -38,7 +38,7 @@ class Paced(Wrapper):
     def rows_at_once(self) -> int:
         return int(self._limit)
 
-    async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
+    async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd]:
         failures = 0
         while True:
             started, has_begun, signs = time.monotonic(), False, self._signs_of_life

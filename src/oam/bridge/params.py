@@ -1,7 +1,7 @@
 """Reads the parameters that several methods share."""
 
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -14,7 +14,6 @@ from oam.schema.schema import Schema
 from oam.tools.slips import check_definition
 from oam.tools.tool import Tool, arguments_schema, checked_set
 
-T = TypeVar("T")
 PARAMS = Place("params")
 Id = Annotated[str, Meta(min_length=1, max_length=128, pattern=r"\A[^\x00-\x1f\x7f-\x9f]*\Z")]
 

@@ -7,13 +7,12 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import BinaryIO, Generic, TypeVar
+from typing import BinaryIO
 
 import msgspec
 
 from oam.core.json import JSONObject
 
-T = TypeVar("T")
 MAX_UNSENT_BYTES = 16 * 2**20
 _READ_AHEAD = 4
 
@@ -26,7 +25,7 @@ def private_stdout() -> int:
     return descriptor
 
 
-class Reader(Generic[T]):
+class Reader[T]:
     """`items` reads standard input, and blocks."""
 
     def __init__(self, items: Callable[[BinaryIO], Iterator[T]]) -> None:

@@ -1,16 +1,13 @@
 """Sessions, NPCs, worlds or subscriptions, by their ids."""
 
 import itertools
-from typing import Generic, TypeVar
 
 from oam.bridge.errors import RpcError
 from oam.bridge.params import PARAMS, Id
 from oam.core.json import JSONObject
 
-T = TypeVar("T")
 
-
-class Registry(Generic[T]):
+class Registry[T]:
     def __init__(
         self, kind: str, prefix: str, limit: int, limit_error: str = "limit_reached"
     ) -> None:

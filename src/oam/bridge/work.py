@@ -16,7 +16,7 @@ class Lane:
         self.tasks: set[asyncio.Task[None]] = set()
         """Those that have not been answered."""
 
-    def cancel(self) -> "list[asyncio.Task[None]]":
+    def cancel(self) -> list[asyncio.Task[None]]:
         tasks = [task for task in self.tasks if not task.cancelling()]
         for task in tasks:
             task.cancel()

@@ -51,7 +51,7 @@ def run(command: click.Command, report: Callable[[OamError], int]) -> NoReturn:
         status = failed(OamError("usage", error.format_message() + hint))
     except OamError as error:
         status = failed(error)
-    except (KeyboardInterrupt, click.Abort):
+    except KeyboardInterrupt, click.Abort:
         failed(OamError("cancelled", "interrupted"))
         _leave(128 + interrupting_signal())
     except OutputClosed:

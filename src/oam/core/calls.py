@@ -27,7 +27,7 @@ class ToolOutput(Struct, frozen=True):
     is_error: bool = False
 
     @classmethod
-    def from_text(cls, text: str) -> "ToolOutput":
+    def from_text(cls, text: str) -> ToolOutput:
         """Text that is a JSON object or array becomes that value."""
         if text.lstrip().startswith(("{", "[")):
             with suppress(ValueError):
@@ -35,7 +35,7 @@ class ToolOutput(Struct, frozen=True):
         return cls(well_formed(text))
 
     @classmethod
-    def from_python(cls, result: object) -> "ToolOutput":
+    def from_python(cls, result: object) -> ToolOutput:
         """What a Python tool returned or raised."""
         if isinstance(result, ToolOutput):
             return result
@@ -48,7 +48,7 @@ class ToolOutput(Struct, frozen=True):
         return cls(loads(to_json(result, fallback=str, inf_nan_mode="strings")))
 
     @classmethod
-    def error(cls, message: str) -> "ToolOutput":
+    def error(cls, message: str) -> ToolOutput:
         return cls(well_formed(message), is_error=True)
 
     @property

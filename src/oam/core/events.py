@@ -1,13 +1,12 @@
 """What a running turn reports, and the two ways in which it ends."""
 
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from oam.core.calls import ToolCall, ToolRecord
 from oam.core.json import JSON
 
-T = TypeVar("T")
 ToolCallingMode = Literal["allowed", "required", "disallowed"]
 
 
@@ -22,7 +21,7 @@ class Usage(Struct, frozen=True):
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         return Usage(
             self.input_tokens + other.input_tokens,
             self.cached_input_tokens + other.cached_input_tokens,
@@ -36,7 +35,7 @@ class TokenScore(Struct, frozen=True):
 
     data: bytes
     logprob: float
-    alternatives: "tuple[TokenScore, ...]" = ()
+    alternatives: tuple[TokenScore, ...] = ()
 
 
 class Intervention(Struct, frozen=True):
@@ -107,7 +106,7 @@ class ToolCallCompleted(Struct, frozen=True, tag="toolCallCompleted"):
     record: ToolRecord
 
 
-class Completed(Struct, Generic[T], frozen=True, kw_only=True):
+class Completed[T](Struct, frozen=True, kw_only=True):
     """The turn's answer. With a schema, `value` is the answer and `text` its compact JSON."""
 
     text: str

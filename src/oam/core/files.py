@@ -87,11 +87,6 @@ def read_bytes(path: str | Path, limit_bytes: int = MAX_INPUT_BYTES) -> bytes:
     return bytes(data)
 
 
-def real_path(path: Path) -> Path:
-    """Before Python 3.13, `Path.resolve` raises `RuntimeError` for a loop of symbolic links."""
-    return Path(os.path.realpath(path))
-
-
 def check_writable(path: Path) -> None:
     """Raises `OSError` unless `replacing` may put a file there. A rename alone would not ask."""
     try:
@@ -103,7 +98,7 @@ def check_writable(path: Path) -> None:
             raise OSError(errno.EINVAL, "it is not a regular file", str(path))
         if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
             raise OSError(errno.EACCES, "it is read-only", str(path))
-    folder = next(parent for parent in real_path(path).parents if parent.exists())
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
     if not os.access(folder, os.W_OK | os.X_OK):
         raise OSError(errno.EACCES, f"{folder} is not a writable folder", str(path))
 
@@ -123,7 +118,7 @@ def is_own_output(path: Path) -> bool:
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Write a file with mode 0600 that takes the place of `path` only once it is whole."""
     check_writable(path)
-    path = real_path(path)  # write through a symbolic link, not over it
+    path = path.resolve()  # write through a symbolic link, not over it
     path.parent.mkdir(parents=True, exist_ok=True)
     _remove_abandoned_drafts(path.parent)
     draft = path.with_name(f".oam-{os.urandom(6).hex()}.part")

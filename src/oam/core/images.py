@@ -36,13 +36,13 @@ class Image(Struct, frozen=True):
     jpeg: bytes
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Image":
+    def from_bytes(cls, data: bytes) -> Image:
         """Raises `ValueError` with the reason."""
         with _opened(data) as original:
             return cls.from_picture(original)
 
     @classmethod
-    def from_picture(cls, original: "PIL.Image.Image") -> "Image":
+    def from_picture(cls, original: PIL.Image.Image) -> Image:
         import PIL.Image
         import PIL.ImageOps
 
@@ -57,7 +57,7 @@ class Image(Struct, frozen=True):
         return cls(output.getvalue())
 
     @classmethod
-    def from_url(cls, url: str) -> "Image":
+    def from_url(cls, url: str) -> Image:
         """Reads a `data:` URL. Raises `ValueError` with the reason."""
         kind, _, encoded = url.partition(",")
         if not (kind.startswith("data:") and kind.endswith(";base64")):
@@ -77,7 +77,7 @@ def check_count(images: int) -> None:
         raise OamError("invalid_request", f"there are more than {MAX_IMAGES} images")
 
 
-def read_image(source: "str | os.PathLike[str] | bytes | Image") -> Image:
+def read_image(source: str | os.PathLike[str] | bytes | Image) -> Image:
     """From a file, or from its bytes."""
     if isinstance(source, Image):
         return source
@@ -89,7 +89,7 @@ def read_image(source: "str | os.PathLike[str] | bytes | Image") -> Image:
 
 
 @contextmanager
-def _opened(data: bytes) -> Iterator["PIL.Image.Image"]:
+def _opened(data: bytes) -> Iterator[PIL.Image.Image]:
     import PIL.Image
     from pillow_heif import register_heif_opener
 

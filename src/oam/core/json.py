@@ -5,15 +5,14 @@ import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
 from oam.core.errors import BadValue, ErrorCode
 
-JSON: TypeAlias = Any
-JSONObject: TypeAlias = dict[str, Any]
-T = TypeVar("T")
+JSON = Any
+JSONObject = dict[str, Any]
 
 MAX_DEPTH = 100
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -31,22 +30,22 @@ class Place(NamedTuple):
     is_lenient: bool = False
     """The document is a stored one, or a server's, so a slip in it does not stop the work."""
 
-    def at(self, *steps: str | int) -> "Place":
+    def at(self, *steps: str | int) -> Place:
         return self._replace(path=self.path + steps)
 
-    def leniently(self, is_lenient: bool = True) -> "Place":
+    def leniently(self, is_lenient: bool = True) -> Place:
         return self._replace(is_lenient=is_lenient)
 
     def error(self, problem: str) -> BadValue:
         return BadValue(self.code, self.source, json_path(self.path), problem, self.path)
 
-    def read(self, value: JSON, shape: type[T]) -> T:
+    def read[T](self, value: JSON, shape: type[T]) -> T:
         """As `convert`, but a member that is null counts as absent."""
         if isinstance(value, dict):
             value = {key: member for key, member in value.items() if member is not None}
         return self.convert(value, shape)
 
-    def convert(self, value: JSON, shape: type[T]) -> T:
+    def convert[T](self, value: JSON, shape: type[T]) -> T:
         """Return `value`, which stands at this place, as a `shape`."""
         try:
             return msgspec.convert(value, shape)

@@ -47,7 +47,7 @@ class Room(Struct, frozen=True):
     async def free_tokens(self) -> int:
         return self.limit_tokens - await self.model.count_tokens(self.showing([]))
 
-    async def for_a_share(self) -> "Room":
+    async def for_a_share(self) -> Room:
         """For some of the files, which must leave space for what cannot be counted now."""
         room = self
         if self.step.tools and await self.free_tokens() < self.limit_tokens // 2:

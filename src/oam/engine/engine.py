@@ -40,7 +40,7 @@ class Engine:
         self._thread = threading.Thread(target=self._serve, name="oam-engine", daemon=True)
         self._thread.start()
 
-    async def generate(self, request: Request) -> AsyncGenerator[Piece | Finish, None]:
+    async def generate(self, request: Request) -> AsyncGenerator[Piece | Finish]:
         """Ends with a `Finish`. Closing the stream stops the request and frees its slot."""
         loop = asyncio.get_running_loop()
         reports: asyncio.Queue[Piece | Finish | Exception] = asyncio.Queue()

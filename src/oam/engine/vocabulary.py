@@ -61,7 +61,7 @@ class Vocabulary:
     def text(self, token: int) -> str:
         return self.pieces[token].decode(errors="replace")
 
-    def for_markup(self, markup: str) -> "Vocabulary":
+    def for_markup(self, markup: str) -> Vocabulary:
         """A user-defined token that the markup lacks, such as `<code>`, is text like any other."""
         texts = {token: self.text(token) for token in self._user_defined - {*self.ends}}
         plain = {token for token, text in texts.items() if text not in markup and "|" not in text}

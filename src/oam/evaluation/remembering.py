@@ -18,7 +18,7 @@ class Remembering(Wrapper):
         self._model = model
         self.steps: dict[str, list[Delta | StepEnd]] = {}
 
-    async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
+    async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd]:
         key = _key(step)
         if key not in self.steps:
             async with aclosing(self._model.step(step)) as items:

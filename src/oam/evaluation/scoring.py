@@ -115,7 +115,7 @@ def _list_matches(value: list[JSON], option: JSON, item_type: type, is_optional:
     if not is_optional and any(type(v) not in (item_type, _example_type(option)) for v in value):
         return False
     if item_type is dict:
-        return all(map(_dict_matches, value, option))
+        return all(map(_dict_matches, value, option, strict=True))
     return [*map(_normal, value)] == [*map(_normal, option)]
 
 

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import NamedTuple, Protocol, TypeVar, get_args
+from typing import NamedTuple, Protocol, get_args
 
 from msgspec.structs import replace
 
@@ -24,11 +24,9 @@ from oam.server.errors import ApiError
 _MAX_TRIAL_CASES = 96
 """Every case serves to fit the biases, which takes one token. So many are also run whole."""
 
-T = TypeVar("T")
-
 
 class Progress(Protocol):
-    def __call__(self, items: Sequence[T], label: str) -> Iterable[T]:
+    def __call__[T](self, items: Sequence[T], label: str) -> Iterable[T]:
         """Passes the items on, and shows how far it is."""
 
 

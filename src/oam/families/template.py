@@ -59,7 +59,7 @@ class ChatTemplate:
         self._wants_parts = "QUESTION" not in self.try_render(question)
         self._reply_opening = _EMPTY_THOUGHT_AT_THE_END.search(self.try_render(question))
 
-    def thinking(self) -> "ChatTemplate":
+    def thinking(self) -> ChatTemplate:
         """The same template, with thinking turned on."""
         return ChatTemplate(self.source, *self._tokens, thinks=True)
 

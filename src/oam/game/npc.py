@@ -211,7 +211,7 @@ class NPC:
         world: WorldState | None = None,
         options: NPCOptions | None = None,
         model: ModelLike = None,
-    ) -> "NPC":
+    ) -> NPC:
         """From `state()`. `options` replace the saved ones."""
         place = Place("the save", ("state",))
         persona, memory, history = saves.decode(state, place)
@@ -220,9 +220,7 @@ class NPC:
         npc.history = history
         return npc
 
-    async def _turn(
-        self, line: str, context: JSON, choice: str | None
-    ) -> AsyncGenerator[Event, None]:
+    async def _turn(self, line: str, context: JSON, choice: str | None) -> AsyncGenerator[Event]:
         async with self._turns:
             await self.settle()
             _cancel(self._reading_ahead)
@@ -293,7 +291,7 @@ class NPC:
 
     async def _answer(
         self, turn: Turn, tools: Sequence[Tool], schema: Tolerant | None, agreement: Agreement
-    ) -> AsyncGenerator[Said | GuardIntervened | ToolCallStarted | ToolCallCompleted, None]:
+    ) -> AsyncGenerator[Said | GuardIntervened | ToolCallStarted | ToolCallCompleted]:
         """The last `Said` is the whole answer."""
         persona, options, is_text = self.persona, self.options, schema is None
         instructions = self._instructions(is_text=is_text)

@@ -95,5 +95,5 @@ def is_same(first: JSON, second: JSON) -> bool:
             is_same(v, second[k]) for k, v in first.items()
         )
     if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(is_same, first, second))
+        return len(first) == len(second) and all(map(is_same, first, second, strict=True))
     return isinstance(first, bool) == isinstance(second, bool) and bool(first == second)

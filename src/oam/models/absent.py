@@ -12,7 +12,7 @@ class AbsentModel:
         self.info = ModelInfo(name, DEFAULT_CONTEXT_SIZE)
         self._reason = reason
 
-    def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
+    def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd]:
         raise OamError("model_unavailable", self._reason)
 
     async def count_tokens(self, step: Step) -> int:

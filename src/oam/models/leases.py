@@ -1,7 +1,7 @@
 """A hold on a loaded model. The pool unloads no model that has one."""
 
 from collections.abc import AsyncGenerator, Callable
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from oam.core.errors import OamError
 from oam.families.step import Step
@@ -10,13 +10,11 @@ from oam.models.model import Delta, StepEnd, Wrapper
 if TYPE_CHECKING:
     from oam.models.local.model import LocalModel
 
-M = TypeVar("M")
 
-
-class Hold(Generic[M]):
+class Hold[M]:
     """`with hold as model:` gives it back at the end. One that is dropped counts as given back."""
 
-    def __init__(self, model: M, give_back: Callable[["Hold[M]"], None]) -> None:
+    def __init__(self, model: M, give_back: Callable[[Hold[M]], None]) -> None:
         self.model = model
         self.is_closed = False
         self._give_back = give_back
@@ -36,7 +34,7 @@ class Hold(Generic[M]):
 class Lease(Wrapper):
     """A hold on a language model that is itself a `Model`, with the model's own attributes."""
 
-    def __init__(self, hold: "Hold[LocalModel]", check_not_forked: Callable[[], None]) -> None:
+    def __init__(self, hold: Hold[LocalModel], check_not_forked: Callable[[], None]) -> None:
         self.local = self._model = hold.model
         self._hold = hold
         self._check_not_forked = check_not_forked
@@ -50,7 +48,7 @@ class Lease(Wrapper):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
+    def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd]:
         self._check_usable()
         return super().step(step)
 

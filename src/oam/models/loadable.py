@@ -22,7 +22,7 @@ class Loadable:
     name: str = field(compare=False)
     path: Path
     context_size: int | None = None
-    encoder: "type[LoadedEncoder] | None" = None
+    encoder: type[LoadedEncoder] | None = None
     written_at: int = field(init=False, default=0)
     """A file that has been replaced is another model."""
 
@@ -31,7 +31,7 @@ class Loadable:
             object.__setattr__(self, "written_at", self.path.stat().st_mtime_ns)
 
     @property
-    def kind(self) -> "Kind":
+    def kind(self) -> Kind:
         return self.encoder.KIND if self.encoder else "a language model"
 
     @functools.cached_property
@@ -53,7 +53,7 @@ class Loadable:
         weights = footprint.weight_bytes + (projector.stat().st_size if projector else 0)
         return weights + caches + _PASS_BYTES
 
-    def load(self) -> "LocalModel | LoadedEncoder":
+    def load(self) -> LocalModel | LoadedEncoder:
         if self.encoder:
             return self.encoder(self.name, self.path)
         from oam.models.local.loader import load  # loads llama.cpp

@@ -83,7 +83,7 @@ class StepEnd(Struct, frozen=True):
 class Model(Protocol):
     info: ModelInfo
 
-    def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
+    def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd]:
         """Run one inference: pieces of the answer, then a `StepEnd`.
 
         Closing the stream stops it and frees its slot.
@@ -110,7 +110,7 @@ class Wrapper:
     info: ModelInfo
     _model: Model
 
-    def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
+    def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd]:
         return self._model.step(step)
 
     async def count_tokens(self, step: Step) -> int:

@@ -14,7 +14,7 @@ import threading
 import time
 from concurrent.futures import Future
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oam.core.config import config
 from oam.core.errors import OamError
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from oam.models.encoders.loaded import LoadedEncoder
     from oam.store.stored import StoredModel
 
-E = TypeVar("E", bound="LoadedEncoder")
 
 _BUDGET_SHARE = 0.75
 """The rest of the memory is for the process itself, and for everything else."""
@@ -49,7 +48,7 @@ class UnknownModel(OamError):
 class LoadedModel(NamedTuple):
     name: str
     path: Path
-    kind: "Kind"
+    kind: Kind
     size_bytes: int
     """What counts against the budget."""
     context_size: int
@@ -73,7 +72,7 @@ class Pool:
 
         return self._budget_bytes or int(memory_bytes() * _BUDGET_SHARE)
 
-    def on_disk(self) -> "list[StoredModel]":
+    def on_disk(self) -> list[StoredModel]:
         """Those that `find` finds by their `name`. `read_header(path).kind` tells their kind."""
         from oam.store.inventory import ready_models
 
@@ -110,7 +109,7 @@ class Pool:
         hold = await self._lend(Loadable(*file, context_size), keep_alive_seconds)
         return Lease(hold, self._residents.check_not_forked)
 
-    async def lend_encoder(
+    async def lend_encoder[E: LoadedEncoder](
         self, kind: type[E], file: ModelFile, *, keep_alive_seconds: float | None = None
     ) -> Hold[E]:
         """As `lend`, for an `Embedder` or a `Reranker`. Their calls block, so use a thread."""
@@ -131,7 +130,7 @@ class Pool:
         claim = Claim(what, is_lasting=True, keep_alive_seconds=keep_alive_seconds)
         return Lease(self._residents.hold(claim), self._residents.check_not_forked)
 
-    def open_encoder(self, kind: type[E], file: ModelFile) -> Hold[E]:
+    def open_encoder[E: LoadedEncoder](self, kind: type[E], file: ModelFile) -> Hold[E]:
         return self._residents.hold(Claim(Loadable(*file, encoder=kind), is_lasting=True))
 
     def unload(self, file: ModelFile) -> bool:

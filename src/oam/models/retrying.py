@@ -18,7 +18,7 @@ class Retrying(Wrapper):
         self._model = model
         self._retries = retries
 
-    async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
+    async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd]:
         for attempt in range(self._retries + 1):
             has_begun = False
             try:

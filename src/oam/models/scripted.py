@@ -69,7 +69,7 @@ class ScriptedModel:
         fallback = {"text": "(script exhausted)"} if whole.fallback is None else whole.fallback
         self._lines: Iterator[_Line] = chain(lines, repeat(_line(fallback, place.at("fallback"))))
 
-    async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
+    async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd]:
         read = await self.count_tokens(step)
         if read >= self.info.context_size:
             raise await overflow_error(self, step)

@@ -86,6 +86,6 @@ class References:
                 path += (int(key) if isinstance(self._node(path), list) else key,)
             if isinstance(self._node(path), dict | bool):
                 return path
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             pass
         raise self._place.at(*at).error(f"{reference!r} names no schema in this document")

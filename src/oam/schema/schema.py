@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import jsonschema_rs
 
@@ -14,8 +14,6 @@ from oam.schema.references import References, pointer
 from oam.schema.shape import dereference
 from oam.schema.shaper import Shaper
 from oam.schema.slips import slips
-
-T = TypeVar("T")
 
 _DRAFTS: dict[str, Any] = {
     "2020-12": jsonschema_rs.Draft202012Validator,
@@ -29,7 +27,7 @@ _PROBLEM_CHARS = 300
 _SLIPS_NAMED = 3
 
 
-class Schema(Generic[T]):
+class Schema[T]:
     """Raises `OamError`, at `place`, for a document that is malformed or that nothing satisfies.
 
     `parse` turns a valid value into the caller's own type, and may refuse it with `ValueError`.
@@ -121,7 +119,7 @@ def _compile(document: JSON, place: Place) -> tuple[str, jsonschema_rs.Validator
 def _is_unsatisfiable(document: JSON) -> bool:
     try:
         verdict = jsonschema_rs.canonicalize(document, offline=True).satisfiability()
-    except (ValueError, jsonschema_rs.ReferencingError):  # a draft that it cannot place
+    except ValueError, jsonschema_rs.ReferencingError:  # a draft that it cannot place
         return False
     return bool(verdict == jsonschema_rs.canonical.Satisfiability.NO)
 

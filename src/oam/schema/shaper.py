@@ -40,7 +40,7 @@ class _Part(NamedTuple):
     settled: frozenset[str] = frozenset()
     """Its `anyOf` or `oneOf` keywords for which a branch has been chosen."""
 
-    def child(self, *steps: str | int) -> "_Part":
+    def child(self, *steps: str | int) -> _Part:
         node = self.schema
         for step in steps:
             node = node[step]

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TypeVar
 
 from starlette.requests import Request
 
@@ -10,7 +9,6 @@ from oam.core.json import JSONObject, loads
 from oam.server.errors import ApiError, bad_field
 from oam.server.settings import MAX_BODY_BYTES
 
-T = TypeVar("T")
 _QUICK_BYTES = 64 * 2**10
 _SLOW_KEYWORDS = (b'Of"', b'"$ref"', b'"pattern', b"base64")
 
@@ -30,7 +28,7 @@ async def read_body(request: Request) -> bytes:
     return bytes(body)
 
 
-async def decoded(body: bytes, make_codec: Callable[[JSONObject], T]) -> T:
+async def decoded[T](body: bytes, make_codec: Callable[[JSONObject], T]) -> T:
     """Off the event loop, unless it is sure to be quick: some schemas take a while to check."""
     if len(body) < _QUICK_BYTES and not any(word in body for word in _SLOW_KEYWORDS):
         return make_codec(parse_body(body))

@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from oam.models.choice import open_model
 from oam.models.leases import Hold
@@ -18,8 +18,6 @@ from oam.server.settings import Settings
 
 if TYPE_CHECKING:
     from oam.models.encoders.loaded import LoadedEncoder
-
-E = TypeVar("E", bound="LoadedEncoder")
 
 
 class Lender:
@@ -57,7 +55,7 @@ class Lender:
         size = self._settings.context_size
         return await pool.lend(file, context_size=size, keep_alive_seconds=keep_alive_seconds)
 
-    async def lend_encoder(
+    async def lend_encoder[E: LoadedEncoder](
         self, kind: type[E], model_id: str, keep_alive_seconds: float | None
     ) -> Hold[E]:
         """The default model's ids stand for the default of this kind."""
@@ -79,7 +77,7 @@ class Lender:
             raise bad_field("invalid_value", "model", f"it is {header.kind}, which writes no text")
         return target
 
-    def _encoder(self, kind: "type[LoadedEncoder]", model_id: str) -> ModelFile:
+    def _encoder(self, kind: type[LoadedEncoder], model_id: str) -> ModelFile:
         target = self.catalogue.find(model_id)
         if isinstance(target, Default):
             target = on_disk_or_404(kind.chosen(None))

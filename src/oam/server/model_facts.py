@@ -16,7 +16,7 @@ _REMEMBERED = 256
 
 
 class Facts(NamedTuple):
-    header: "Header"
+    header: Header
     modified_at: datetime
     size_bytes: int
 

@@ -2,12 +2,9 @@
 
 import threading
 from collections.abc import Hashable
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
-class Recent(Generic[T]):
+class Recent[T]:
     """Forgets the least recently used values once all take more than `max_bytes`."""
 
     def __init__(self, max_bytes: int) -> None:

@@ -19,7 +19,7 @@ class Untemplated(Wrapper):
         self._model = model
         self._suffix = suffix
 
-    def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
+    def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd]:
         return self._model.step(self._raw(step))
 
     async def count_tokens(self, step: Step) -> int:
@@ -40,7 +40,7 @@ class Timed(Wrapper):
         self._model = model
         self.prefill_seconds = self.decode_seconds = 0.0
 
-    async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
+    async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd]:
         began, first_token_at = time.perf_counter(), None
         try:
             async with aclosing(self._model.step(step)) as items:

@@ -74,7 +74,7 @@ class Command(Struct, frozen=True):
             variables["OAM_TOOL_ARGUMENTS"] = arguments
         return variables
 
-    def _output(self, child: "_Child", status: int | None) -> ToolOutput:
+    def _output(self, child: _Child, status: int | None) -> ToolOutput:
         stdout, stderr = (
             data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
             for data in (child.printed[1], child.printed[2])

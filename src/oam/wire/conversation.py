@@ -35,7 +35,7 @@ class Conversation(Struct, frozen=True, kw_only=True):
     original: JSONObject = {}
     """The file that this continues, whose unknown fields a save keeps."""
 
-    def reconfigured(self, text: str | None, tools: Sequence[Tool] | None) -> "Conversation":
+    def reconfigured(self, text: str | None, tools: Sequence[Tool] | None) -> Conversation:
         """With other instructions or tools; None keeps them."""
         old = self.instructions
         outdated = ["contents"] * (text is not None) + ["tools"] * (tools is not None)
@@ -47,7 +47,7 @@ class Conversation(Struct, frozen=True, kw_only=True):
             self, instructions=instructions, tools=self.tools if tools is None else tuple(tools)
         )
 
-    def after(self, turn: Turn, schema: Schema[Any] | None) -> "Conversation":
+    def after(self, turn: Turn, schema: Schema[Any] | None) -> Conversation:
         if turn.round:
             return replace(self, paused=turn, schema=schema)
         return replace(self, history=(*self.history, *turn.entries), paused=None, schema=None)

@@ -55,7 +55,7 @@ class ApfelPrinter(TextPrinter):
             write(dumps({"model": MODEL, "content": outcome.text, "metadata": metadata} | language))
 
 
-def banner(started: "Started") -> None:
+def banner(started: Started) -> None:
     settings, base = started.settings, started.addresses[0].removesuffix("/v1")
     origins = ", ".join([*_LOOPBACK_ORIGINS, *settings.origins])
     is_open = settings.allows_every_origin

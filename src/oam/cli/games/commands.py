@@ -32,7 +32,7 @@ _bridge_flags = flags.together(
 )
 
 
-def _settings(tool_timeout: float, no_scripted_models: bool, **given: Any) -> "Settings":
+def _settings(tool_timeout: float, no_scripted_models: bool, **given: Any) -> Settings:
     from oam.bridge.models import Settings
 
     return Settings(

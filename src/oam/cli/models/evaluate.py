@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import click
 
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from oam.evaluation.cases import Case
     from oam.evaluation.targets import Target
     from oam.models.model import Model
-
-T = TypeVar("T")
 
 
 @click.command("eval")
@@ -102,7 +100,7 @@ def evaluate(
 
 
 def _score(
-    cases: "list[Case]", target: "Target", settings: "JSONObject", choice: str, *, as_json: bool
+    cases: list[Case], target: Target, settings: JSONObject, choice: str, *, as_json: bool
 ) -> None:
     import asyncio
 
@@ -120,7 +118,7 @@ def _score(
             write(dumps(report_json(results)) if as_json else report_text(results))
 
 
-def _tune(cases: "list[Case]", model: "Model", settings: "JSONObject") -> None:
+def _tune(cases: list[Case], model: Model, settings: JSONObject) -> None:
     import asyncio
 
     from oam.evaluation.tuning import Tuner
@@ -142,7 +140,7 @@ def _tune(cases: "list[Case]", model: "Model", settings: "JSONObject") -> None:
     write(f"Saved {path}: tools as {profile.listing}, guards {', '.join(profile.guards)}.")
 
 
-def _with_progress_bar(items: Sequence[T], label: str) -> Iterator[T]:
+def _with_progress_bar[T](items: Sequence[T], label: str) -> Iterator[T]:
     is_hidden = not is_terminal(sys.stderr)
     with click.progressbar(
         items, label=label, show_pos=True, file=sys.stderr, hidden=is_hidden

@@ -21,7 +21,7 @@ def ask_at_the_terminal(calls: Sequence[ToolCall]) -> dict[str, ToolOutput] | No
         if is_terminal(sys.stderr):  # the prompt was piped in
             with Path("/dev/tty").open(errors="replace") as keyboard:
                 return ask_for_outputs(calls, functools.partial(plain_line, keyboard))
-    except (EOFError, OSError):
+    except EOFError, OSError:
         note("")
     return None
 

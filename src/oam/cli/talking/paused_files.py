@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from oam.core.files import private_folder, real_path
+from oam.core.files import private_folder
 from oam.core.settings import state_folder
 
 EXPIRY_DAYS = 30
@@ -23,7 +23,7 @@ def new_temporary() -> Path:
 
 
 def is_temporary(path: Path) -> bool:
-    return real_path(path).parent == real_path(_folder())
+    return path.resolve().parent == _folder().resolve()
 
 
 def _folder() -> Path:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from oam.server.exchange import Chat
 
 
-def read_request(path: str) -> "Chat":
+def read_request(path: str) -> Chat:
     from oam.server.codecs.chat import ChatCodec
     from oam.server.errors import ApiError, api_error
 

@@ -7,7 +7,6 @@ from itertools import count
 from pathlib import Path
 
 from oam.core.errors import OamError
-from oam.core.files import real_path
 from oam.core.json import JSONObject
 from oam.core.notices import tell
 from oam.wire.conversation import check_replaceable, write_document
@@ -22,21 +21,21 @@ class TranscriptFiles:
 
     def continue_from(self, path: Path, *, will_write: bool) -> None:
         """Before it is read. Two runs that both went on in it would lose one's turn."""
-        if will_write and not self._lock(real_path(path)):
+        if will_write and not self._lock(path.resolve()):
             raise OamError(
                 "busy", f"{path} is in use by another run; try again when that has ended"
             )
-        self._continued[real_path(path)] = _version(path)
+        self._continued[path.resolve()] = _version(path)
 
     def start_afresh(self) -> None:
         self._continued.clear()
 
     def holds_another(self, path: Path) -> bool:
         version = _version(path)
-        return version is not None and version != self._continued.get(real_path(path))
+        return version is not None and version != self._continued.get(path.resolve())
 
     def write(self, document: JSONObject, path: Path) -> None:
-        target = real_path(path)
+        target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
             with suppress(OSError):  # of two runs that start one file, the later finds the earlier

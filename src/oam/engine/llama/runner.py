@@ -27,7 +27,7 @@ class LlamaRunner:
     """Starts small and grows on demand: zeroing a full window takes longer than a short turn."""
 
     def __init__(
-        self, weights: Weights, slots: int, window: int, projector: "Projector | None" = None
+        self, weights: Weights, slots: int, window: int, projector: Projector | None = None
     ) -> None:
         self._projector = projector
         self.slots = slots

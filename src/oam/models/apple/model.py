@@ -37,10 +37,10 @@ _UNAVAILABLE = {
     "MODEL_NOT_READY": Unavailable("model_not_ready", "Apple's model is not ready yet; try later"),
 }
 
-Items = AsyncGenerator[Delta | StepEnd, None]
+Items = AsyncGenerator[Delta | StepEnd]
 
 
-def open_apple(context_size: int | None, *, permissive: bool) -> "AppleModel | Unavailable":
+def open_apple(context_size: int | None, *, permissive: bool) -> AppleModel | Unavailable:
     levels = fm.SystemLanguageModelGuardrails
     level = levels.PERMISSIVE_CONTENT_TRANSFORMATIONS if permissive else levels.DEFAULT
     native = fm.SystemLanguageModel(guardrails=level)
@@ -169,7 +169,7 @@ class _Run:
                 raise Inexpressible
             with translated():
                 capture = Capture(step.enabled)
-        except (Inexpressible, OamError):
+        except Inexpressible, OamError:
             call = await guided_call(step, self._ask)
             return [] if call.name == RESPOND_DIRECTLY else [call]
         async with self._session(step, step.enabled, capture.tools) as (session, prompt):

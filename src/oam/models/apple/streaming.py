@@ -9,7 +9,7 @@ from typing import Any
 from oam.models.apple import repairs
 
 
-async def snapshots(session: Any, prompt: list[Any], options: Any) -> AsyncGenerator[str, None]:
+async def snapshots(session: Any, prompt: list[Any], options: Any) -> AsyncGenerator[str]:
     """The whole text so far, again and again. Closing waits until the SDK has let go."""
     loop = asyncio.get_running_loop()
     items: asyncio.Queue[str | Exception | None] = asyncio.Queue()

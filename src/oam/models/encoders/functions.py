@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from oam.core.errors import OamError
 from oam.models.encoders.results import Ranked
@@ -12,12 +12,11 @@ if TYPE_CHECKING:
     from oam.engine.llama.encoder import Vectors
     from oam.models.encoders.loaded import LoadedEncoder, ModelName
 
-E = TypeVar("E", bound="LoadedEncoder")
 _loaded: dict[tuple[type, str], Hold[Any]] = {}
 _loading = threading.Lock()
 
 
-def shared(kind: type[E], model: "ModelName" = None) -> E:
+def shared[E: LoadedEncoder](kind: type[E], model: ModelName = None) -> E:
     """The process's one `Embedder` or `Reranker` of this name. It is not for callers to close."""
     key = (kind, kind.chosen(model))
     with _loading:
@@ -27,8 +26,8 @@ def shared(kind: type[E], model: "ModelName" = None) -> E:
 
 
 def embed(
-    texts: str | Sequence[str], *, model: "ModelName" = None, truncate: bool = False
-) -> "Vectors":
+    texts: str | Sequence[str], *, model: ModelName = None, truncate: bool = False
+) -> Vectors:
     """A float32 vector of unit length for one text, or a matrix with a row for each of several.
 
     A text that is longer than the model reads at once gets the mean of its pieces' vectors, or
@@ -47,7 +46,7 @@ def rerank(
     documents: Sequence[str],
     *,
     top: int | None = None,
-    model: "ModelName" = None,
+    model: ModelName = None,
     truncate: bool = False,
 ) -> list[Ranked]:
     """The documents, or the `top` ones, with those that answer the query best first.

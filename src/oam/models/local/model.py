@@ -69,7 +69,7 @@ class LocalModel:
         self._measured = MeasuredPrompts()
         self._requests = RequestWriter(self.format, vocabulary, profile.biases, window)
 
-    def for_one_caller(self) -> "LocalModel":
+    def for_one_caller(self) -> LocalModel:
         """The same model, but it persists only the steps that were run through it."""
         view = copy.copy(self)
         view._last, view._asides = None, {}
@@ -84,7 +84,7 @@ class LocalModel:
     async def fits(self, step: Step, limit_tokens: int) -> bool:
         return await self.count_tokens(step) <= limit_tokens
 
-    async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
+    async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd]:
         if step.tools and self._has_yet_to_tell:
             self._has_yet_to_tell = False
             tell_once(
@@ -168,7 +168,7 @@ class LocalModel:
 
     async def _think(
         self, step: Step, first: Request, thinking: Thinking, thought: ThoughtReader
-    ) -> AsyncGenerator[Delta, None]:
+    ) -> AsyncGenerator[Delta]:
         request = self._requests.thought(step, first, thinking)
         async with aclosing(self._engine.generate(request)) as items:
             async for item in items:

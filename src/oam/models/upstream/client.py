@@ -44,7 +44,7 @@ class Client:
         self._pools: _Pools = {}
         self.close = weakref.finalize(self, self._pools.clear)
 
-    async def complete(self, body: JSONObject, reply: Reply) -> AsyncGenerator[None, None]:
+    async def complete(self, body: JSONObject, reply: Reply) -> AsyncGenerator[None]:
         """Fills `reply`, yielding at each chunk. Closing hangs up, which stops the server too."""
         try:
             response = await self._accepted(self._fixed | body)
@@ -94,10 +94,10 @@ class Client:
         async with asyncio.timeout(self._address.silence_seconds):
             try:
                 return await pool.send(request, stream=True)
-            except (httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError):
+            except httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError:
                 return await pool.send(request, stream=True)  # an idle connection had been closed
 
-    async def _documents(self, response: httpx2.Response) -> AsyncGenerator[str | bytes, None]:
+    async def _documents(self, response: httpx2.Response) -> AsyncGenerator[str | bytes]:
         if "event-stream" not in response.headers.get("Content-Type", ""):
             yield await self._whole(response)
             return
@@ -170,7 +170,7 @@ class Client:
 
 async def _keeping(
     pools: _Pools, loop: asyncio.AbstractEventLoop, pool: httpx2.AsyncClient
-) -> AsyncGenerator[None, None]:
+) -> AsyncGenerator[None]:
     """A loop closes its open generators when it shuts down, or when they are dropped."""
     try:
         yield

@@ -42,7 +42,7 @@ _THOUGHT_SENT = "what the server sent as the answer has turned out to be a thoug
 _PAST_HALF_TOKENS = 128
 """Ollama cuts a long prompt to half the window, and half of the first tokens that it keeps."""
 
-Items = AsyncGenerator[Delta | StepEnd, None]
+Items = AsyncGenerator[Delta | StepEnd]
 
 
 def describe(profile: Profile, context_size: int | None) -> ModelInfo:
@@ -249,7 +249,7 @@ class _Run:
         except ValueError:
             return None
 
-    async def _answer(self, step: Step, reply: Reply) -> AsyncGenerator[None, None]:
+    async def _answer(self, step: Step, reply: Reply) -> AsyncGenerator[None]:
         """A request without tools, under the strictest response format that the server takes."""
         body = chat_body(step, keeps_calls=bool(self._profile.shows_tools))
         formats = response_formats(step.schema.shape) if step.schema else [{}]
@@ -268,9 +268,7 @@ class _Run:
         assert first_error
         raise first_error
 
-    async def _request(
-        self, body: JSONObject, reply: Reply, step: Step
-    ) -> AsyncGenerator[None, None]:
+    async def _request(self, body: JSONObject, reply: Reply, step: Step) -> AsyncGenerator[None]:
         before, read = self._usage, estimated_input(step)
         takes_budget = self._profile.takes_thought_budget
         body = body | thinking_fields(step.thought_budget, takes_budget=takes_budget)
@@ -290,7 +288,7 @@ class _Run:
 
     async def _apart_from_thought(
         self, body: JSONObject, reply: Reply, step: Step
-    ) -> AsyncGenerator[None, None]:
+    ) -> AsyncGenerator[None]:
         """Fills `reply`, and learns whether the server's template opens a thought for the model."""
         known, is_asked = self._profile.opens_thought, bool(step.thought_budget)
         opens, sent_chars = known.get(is_asked), self._sent_chars

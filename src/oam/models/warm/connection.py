@@ -34,7 +34,7 @@ class Connection:
         self.info: ModelInfo = answer
         threading.Thread(target=self._deliver, name="oam-warm", daemon=True).start()
 
-    async def answers(self, request: object) -> AsyncGenerator[Any, None]:
+    async def answers(self, request: object) -> AsyncGenerator[Any]:
         """Has no end of its own. Closing it stops the request."""
         loop, number = asyncio.get_running_loop(), next(self._numbers)
         arrived: asyncio.Queue[object] = asyncio.Queue()

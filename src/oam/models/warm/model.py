@@ -25,7 +25,7 @@ class WarmModel:
         self._is_closed = False
         self.info = replace(self._connection.info, name=request.name)
 
-    async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd, None]:
+    async def step(self, step: Step) -> AsyncGenerator[Delta | StepEnd]:
         async with aclosing(self._answers(Run(step))) as items:
             async for item in items:
                 yield item
@@ -60,7 +60,7 @@ class WarmModel:
         async with aclosing(self._answers(request)) as answers:
             return await anext(answers)
 
-    async def _answers(self, request: object) -> AsyncGenerator[Any, None]:
+    async def _answers(self, request: object) -> AsyncGenerator[Any]:
         if self._is_closed:
             raise OamError("model_unavailable", "the model has been closed")
         try:

@@ -1,7 +1,7 @@
 """Reading a request's fields: null means absent, and a fault names its place."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from msgspec import Meta, Struct
 
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from oam.server.codecs.history import History
     from oam.server.codecs.toolbox import Toolbox
 
-T = TypeVar("T")
 BODY = Place("request")
 Stops = str | Annotated[list[str], Meta(max_length=MAX_STOPS)]
 
@@ -32,7 +31,7 @@ THOUGHT_PARTS = ("thinking", "redacted_thinking", "reasoning")
 _IMAGE_PARTS = ("image_url", "input_image", "image")
 
 
-def parse(value: JSON, shape: type[T], place: Place) -> T:
+def parse[T](value: JSON, shape: type[T], place: Place) -> T:
     return place.read(value, shape)
 
 
@@ -51,9 +50,9 @@ class Base(Struct, kw_only=True):
 
     def assembled(
         self,
-        history: "History",
+        history: History,
         entries: list[Entry],
-        toolbox: "Toolbox",
+        toolbox: Toolbox,
         schema: Schema[Any] | None,
         options: Options,
     ) -> Chat:
@@ -96,9 +95,9 @@ class Common(Base, kw_only=True):
 
     def chat(
         self,
-        history: "History",
+        history: History,
         entries: list[Entry],
-        toolbox: "Toolbox",
+        toolbox: Toolbox,
         schema: Schema[Any] | None,
         **more: Any,
     ) -> Chat:

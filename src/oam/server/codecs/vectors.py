@@ -67,7 +67,7 @@ class VectorCodec(ABC):
         self.keep_alive_seconds = keep_alive_seconds(request.keep_alive)
         self.warnings: list[str] = []
 
-    def kind(self) -> "type[LoadedEncoder]":
+    def kind(self) -> type[LoadedEncoder]:
         from oam.models.encoders.embedder import Embedder  # loads llama.cpp
 
         return Embedder
@@ -76,7 +76,7 @@ class VectorCodec(ABC):
     def answer(self, encoder: Any, on_progress: OnProgress, /) -> JSONObject:
         """Blocks. The encoder is of that kind."""
 
-    def _note_overlong(self, overlong: tuple[int, ...], embedder: "Embedder", fate: str) -> None:
+    def _note_overlong(self, overlong: tuple[int, ...], embedder: Embedder, fate: str) -> None:
         if overlong:
             longer = f"texts of more than {embedder.max_tokens} tokens {fate}"
             self.warnings.append(f"{longer}: {', '.join(map(str, overlong))}")
@@ -90,7 +90,7 @@ class EmbeddingsCodec(VectorCodec):
         if not self._texts:
             raise fault("invalid_value", BODY.at("input"), "it cannot be empty")
 
-    def answer(self, embedder: "Embedder", on_progress: OnProgress) -> JSONObject:
+    def answer(self, embedder: Embedder, on_progress: OnProgress) -> JSONObject:
         _check_dimensions(self._request.dimensions, embedder)
         vectors, tokens, overlong = embedder.embed(self._texts, on_progress=on_progress)
         self._note_overlong(overlong, embedder, "got the mean of their pieces")
@@ -117,7 +117,7 @@ class OllamaEmbedCodec(VectorCodec):
         self._began = time.monotonic()
         self.warnings += unapplied_options(request.options)
 
-    def answer(self, embedder: "Embedder", on_progress: OnProgress) -> JSONObject:
+    def answer(self, embedder: Embedder, on_progress: OnProgress) -> JSONObject:
         request, load_seconds = self._request, time.monotonic() - self._began
         _check_dimensions(request.dimensions, embedder)
         vectors, tokens, overlong = embedder.embed(
@@ -150,12 +150,12 @@ class RerankCodec(VectorCodec):
             for i, given in enumerate(request.documents)
         ]
 
-    def kind(self) -> "type[LoadedEncoder]":
+    def kind(self) -> type[LoadedEncoder]:
         from oam.models.encoders.reranker import Reranker
 
         return Reranker
 
-    def answer(self, reranker: "Reranker", on_progress: OnProgress) -> JSONObject:
+    def answer(self, reranker: Reranker, on_progress: OnProgress) -> JSONObject:
         request = self._request
         ranking = reranker.rerank(request.query, self._texts, on_progress=on_progress)
         results = [
@@ -168,19 +168,19 @@ class RerankCodec(VectorCodec):
         return head | {"results": results, "usage": usage}
 
 
-def _check_dimensions(dimensions: int | None, embedder: "Embedder") -> None:
+def _check_dimensions(dimensions: int | None, embedder: Embedder) -> None:
     if dimensions and dimensions > embedder.dimensions:
         problem = f"this model's vectors have {embedder.dimensions} numbers"
         raise fault("invalid_value", BODY.at("dimensions"), problem)
 
 
-def _shortened(vectors: "Vectors", dimensions: int | None) -> "Vectors":
+def _shortened(vectors: Vectors, dimensions: int | None) -> Vectors:
     from oam.models.encoders.embedder import normalized
 
     return normalized(vectors[:, :dimensions]) if dimensions else vectors
 
 
-def _listed(vectors: "Vectors") -> list[JSON]:
+def _listed(vectors: Vectors) -> list[JSON]:
     return [*vectors.astype(float).round(_DECIMALS).tolist()]
 
 

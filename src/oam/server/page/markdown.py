@@ -23,7 +23,7 @@ _MAX_CELLS = 50_000
 
 class Element(Struct, omit_defaults=True):
     tag: str
-    children: list["Element | str"]
+    children: list[Element | str]
     number: str = ""
     """Of an item in a numbered list."""
     language: str = ""

@@ -94,7 +94,7 @@ class Connection:
         await asyncio.shield(self._ready)
 
     async def _hold(
-        self, mode: str, ready: "asyncio.Future[mcp.Client]", leave: asyncio.Event
+        self, mode: str, ready: asyncio.Future[mcp.Client], leave: asyncio.Event
     ) -> None:
         """The SDK's client must be entered and left by one task."""
         try:

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Collection, Coroutine, Iterator
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from oam.core.background import background_loop
 from oam.core.calls import ToolCall, ToolOutput
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
     from oam.tools.mcp.connection import Connection
 
-T = TypeVar("T")
 Source = Server | Configured
 TIMEOUT_SECONDS = 30
 NO_SERVERS = "none"
@@ -123,7 +122,7 @@ class McpTools:
 class _McpTool(Tool):
     output_may_be_cut = True
 
-    def __init__(self, connection: "Connection", listed: "types.Tool") -> None:
+    def __init__(self, connection: Connection, listed: types.Tool) -> None:
         server, schema = connection.server.name, listed.input_schema
 
         async def run(call: ToolCall) -> ToolOutput:
@@ -153,7 +152,7 @@ class _McpTool(Tool):
         return self._connection.is_lost
 
 
-def _risk(hints: "types.ToolAnnotations | None") -> Risk:
+def _risk(hints: types.ToolAnnotations | None) -> Risk:
     if hints and hints.read_only_hint:
         return "none"
     return "destructive" if hints and hints.destructive_hint else "unknown"
@@ -175,5 +174,5 @@ def _sources(given: str | os.PathLike[str] | Source) -> list[Source]:
     return [*configured_servers(text)] if is_config(text) else [named_server(text)]
 
 
-def _submit(work: Coroutine[Any, Any, T]) -> Future[T]:
+def _submit[T](work: Coroutine[Any, Any, T]) -> Future[T]:
     return asyncio.run_coroutine_threadsafe(work, background_loop("mcp"))
