@@ -2,12 +2,16 @@
 
 import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.command import calls
 from support.mcp_servers import canned, listing
 
 from oam import Agent, McpTools, OamError, ScriptedModel, open_model
+from oam.engine.llama.weights import Weights
 
 FORKING = """
 import multiprocessing, sys
@@ -79,3 +83,22 @@ def test_a_model_stays_until_its_last_agent_has_closed_it(smol_path):
     for model in (first.model, shared):
         with pytest.raises(OamError, match="has been closed"):
             Agent(model=model).respond_sync("Hi")
+
+
+def test_a_model_may_close_while_a_cancelled_turn_is_still_being_tokenized(smol_path):
+    weights, text = Weights(smol_path, vocabulary_only=True), b"a word or two, " * 20_000
+    expected, has_begun, outcomes = weights.tokenize(text), threading.Event(), []
+
+    def tokenize_until_refused():
+        has_begun.set()
+        while True:
+            outcomes.append(weights.tokenize(text) == expected)
+
+    with ThreadPoolExecutor() as pool:
+        reader = pool.submit(tokenize_until_refused)
+        has_begun.wait()
+        time.sleep(0.02)
+        weights.close()
+        with pytest.raises(OamError, match="has been closed"):
+            reader.result()
+    assert all(outcomes)

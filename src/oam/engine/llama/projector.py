@@ -39,7 +39,9 @@ class Projector:
         """The image's tokens, the model's markers included, and its tiles by where each starts."""
         tokens: list[int] = []
         tiles = {}
-        for index, part in enumerate(self._layout(_opened(image).size)):
+        with self._weights.lifetime.reading():
+            layout = self._layout(_opened(image).size)
+        for index, part in enumerate(layout):
             if isinstance(part, tuple):
                 tiles[len(tokens)] = Tile(image, index, part[0])
                 part = stand_ins(xxhash.xxh3_128_intdigest(image.jpeg, index), *part)
@@ -61,6 +63,8 @@ class Projector:
             raise OamError("generation_failed", f"the image could not be read: {take_error()}")
 
     def close(self) -> None:
+        """Just before the weights close."""
+        self._weights.lifetime.end()
         self._forget()
         if self._context:
             mtmd.mtmd_free(self._context)

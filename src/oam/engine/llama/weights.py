@@ -12,6 +12,7 @@ import llama_cpp
 from oam.core.errors import OamError
 from oam.engine.llama.kernels import Kernels
 from oam.engine.llama.library import take_error, unloadable
+from oam.engine.llama.lifetime import Lifetime
 from oam.engine.llama.metadata import tensor_starts
 from oam.engine.vocabulary import Vocabulary
 
@@ -44,11 +45,13 @@ class Weights:
             raise unloadable(path)
         self.path = path
         self.handle = handle
+        self.lifetime = Lifetime()
         vocab = llama_cpp.llama_model_get_vocab(handle)
         assert vocab
         self._vocab = vocab
 
     def close(self) -> None:
+        self.lifetime.end()
         llama_cpp.llama_model_free(self.handle)
 
     def metadata(self, key: str) -> str | None:
@@ -77,9 +80,10 @@ class Weights:
         """Leaves control tokens unparsed, but not user-defined ones: see `Vocabulary`."""
         room = 3 * len(text) + 4  # SentencePiece spells a space in three bytes
         tokens = (llama_cpp.llama_token * room)()
-        count = llama_cpp.llama_tokenize(
-            self._vocab, text, len(text), tokens, room, add_special, False
-        )
+        with self.lifetime.reading():
+            count = llama_cpp.llama_tokenize(
+                self._vocab, text, len(text), tokens, room, add_special, False
+            )
         assert count >= 0
         return list(tokens[:count])
 
