@@ -87,7 +87,9 @@ def test_the_instructions_are_read_once_and_a_choice_takes_few_passes(
 ):
     passes, decode = [], LlamaRunner.decode
     monkeypatch.setattr(
-        LlamaRunner, "decode", lambda runner, spans: passes.append(spans) or decode(runner, spans)
+        LlamaRunner,
+        "decode",
+        lambda runner, spans, **how: passes.append(spans) or decode(runner, spans, **how),
     )
     instructions = f"{probabilities}. " + "You sort the tickets of a shop. " * 8
     rows = [{"text": f"Parcel {number} is late."} for number in range(16)]

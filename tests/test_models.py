@@ -20,13 +20,18 @@ SAY = ("respond", "--max-tokens", "2", "Hi")
 @pytest.fixture
 def hub(oam):
     with Hub() as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
         server.repositories[TINY] = tiny_llama()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         oam.env |= {"HF_ENDPOINT": server.url, "HF_HOME": str(oam.folder / "hf"), "HF_TOKEN": ""}
         oam.env |= {"OAM_MODELS_DIR": str(oam.folder / "models"), "HF_HUB_DISABLE_TELEMETRY": "1"}
         yield server
         server.may_finish.set()
         server.shutdown()
+
+
+def test_a_time_limit_of_years_is_no_fault(oam, hub):
+    years = dict.fromkeys(("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"), "2000000000")
+    assert oam("models", "pull", TINY, env=years).exit_code == 0
 
 
 def listed(oam):

@@ -11,8 +11,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from filelock import FileLock
-from huggingface_hub import hf_hub_download
 
+from oam.store.hub import Repository
 from support.command import PROGRAM
 
 FOLDER = Path(__file__).parents[2] / ".cache"
@@ -39,7 +39,7 @@ def smol_path():
 @one_at_a_time
 def smol_file(name):
     path = FOLDER / "smol" / name
-    return path if path.exists() else Path(hf_hub_download(SMOL, name, local_dir=path.parent))
+    return path if path.exists() else Repository(SMOL).download(name, path.parent)
 
 
 @one_at_a_time

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
-from huggingface_hub import HfApi, get_hf_file_metadata, hf_hub_download, hf_hub_url
+from huggingface_hub import HfApi, constants, get_hf_file_metadata, hf_hub_download, hf_hub_url
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, OfflineModeIsEnabled
 
 from oam.core.errors import OamError
@@ -13,6 +13,11 @@ from oam.store.progress import ProgressBar
 
 _REFUSALS = (401, 403, 404, 451)
 _TIMEOUT_SECONDS = 30
+_LONGEST_WAIT_SECONDS = 86_400
+
+# People set these to years to mean "for ever", but httpx2 overflows on a wait of over 24 days.
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT_SECONDS)
+constants.HF_HUB_DOWNLOAD_TIMEOUT = min(constants.HF_HUB_DOWNLOAD_TIMEOUT, _LONGEST_WAIT_SECONDS)
 
 
 class Refused(OamError):
