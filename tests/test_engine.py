@@ -148,7 +148,7 @@ def test_only_conversations_that_come_back_fill_the_memory():
     store = MemoryStore(1000)
     state = Saved(np.zeros(50, np.uint8), {})
     for stranger in range(100, 130):
-        store.put((stranger,) * 40, state)
+        store.put((99,) * 200 + (stranger,) * (stranger - 80), state)
     assert len(store.prefixes()) == 5
     for length in (40, 80):
         for speaker in range(12):

@@ -86,5 +86,10 @@ class MemoryStore:
 
 
 def _continues(tokens: Tokens, earlier: Tokens) -> bool:
-    """A template may write the last reply otherwise than the model did, so most of it will do."""
-    return len(tokens) > len(earlier) and common_length(tokens, earlier) >= len(earlier) * 3 // 4
+    """A template may write the last reply otherwise than the model did, so most of it will do.
+
+    Prompts that only share their instructions drop about as much of each other as they add.
+    """
+    shared = common_length(tokens, earlier)
+    dropped, added = len(earlier) - shared, len(tokens) - shared
+    return dropped <= len(earlier) // 4 and added > 3 * dropped
