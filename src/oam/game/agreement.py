@@ -17,9 +17,9 @@ from oam.game.world import shortened
 _QUOTED_CHARS = 300
 _WHAT_THE_PLAYER_DOES = Question(
     "A player talks to a character in a game. Say what the player does. Answer Order if the player"
-    " buys, sells, accepts an offer or wants something done now. Answer Question if the player only"
-    " wants to know something. Answer Refuse if the player declines, haggles or puts it off."
-    " Answer Chat for all else.",
+    " buys, sells, accepts an offer or wants something done now. Answer Question if the player asks"
+    " for a price, or for a fact about goods, places or other people. Answer Refuse if the player"
+    " declines, haggles or puts it off. Answer Chat for all else.",
     (
         ("Character: A lantern is 6 coins.\nPlayer: fine, hand it over", "Order"),
         ("Character: Welcome!\nPlayer: got any rope for sale?", "Question"),
@@ -30,6 +30,8 @@ _WHAT_THE_PLAYER_DOES = Question(
         ("Character: Hello.\nPlayer: I might need a boat some day", "Chat"),
         ("Character: Will you find my cat?\nPlayer: Sí, cuenta conmigo", "Order"),
         ("Character: Yes?\nPlayer: tell me what a bath would cost", "Question"),
+        ("Character: Hm.\nPlayer: were you born this grumpy?", "Chat"),
+        ("Character: Good day.\nPlayer: Wer wohnt in der Burg?", "Question"),
     ),
     max_tokens=1,
 )
@@ -56,17 +58,31 @@ class Agreement:
             return None
         reason = "The player has not agreed to that."
         is_first_try = not (step.objections or results_so_far(step.entries))
-        if is_first_try and len(calls) == len(proposal.calls):
-            tools = await lookups(step, step.enabled, proposal.questions)
-            if tools and await self._odds(proposal, "Question") > 0:
-                reason = f"The player only asks. Call {either_of(tools)} to find the answer."
-                return Verdict("handedBack", reason, advice="call")
+        is_all = len(calls) == len(proposal.calls)
+        if is_first_try and is_all and (verdict := await self._look_it_up(proposal)):
+            return verdict
         return Verdict("putOff", reason, put_off=tuple(calls))
 
     async def _unfinished(self, proposal: Proposal) -> Verdict | None:
         step = proposal.step
         if proposal.calls or step.objections or not _has_a_choice(step):
             return None
+        if verdict := await self._carry_it_out(proposal):
+            return verdict
+        if results_so_far(step.entries):
+            return None
+        return await self._look_it_up(proposal)
+
+    async def _look_it_up(self, proposal: Proposal) -> Verdict | None:
+        """A character would rather invent a price than ask its tools."""
+        tools = await lookups(proposal.step, proposal.step.enabled, proposal.questions)
+        if not tools or await self._odds(proposal, "Question") <= 0:
+            return None
+        reason = f"The player only asks. Call {either_of(tools)} to find the answer."
+        return Verdict("handedBack", reason, advice="call")
+
+    async def _carry_it_out(self, proposal: Proposal) -> Verdict | None:
+        step = proposal.step
         tools = await actions(step, proposal.questions)
         tools = [tool for tool in tools if tool.name not in self._unasked_tools]
         called = {result.name for result in results_so_far(step.entries)}
