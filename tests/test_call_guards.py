@@ -1,6 +1,7 @@
 """The guards on what a model proposes, on a script that also answers their questions."""
 
 import json
+from datetime import date, timedelta
 
 import pytest
 from support.command import calls, tool
@@ -260,3 +261,51 @@ def test_the_server_shows_what_a_guard_did(serve, stream):
     assert "12345" not in response.text
     shown = response.text if stream else json.dumps(response.headers["X-OAM-Guards"])
     assert "guard unknown-ids handedBack" in shown
+
+
+def free_rooms(day: str):
+    """List the free rooms."""
+    return "none"
+
+
+def rooms(prompt, *script, instructions="Today is Monday, 30 March 2026."):
+    return turn(prompt, [free_rooms], ["dates"], *script, DONE, instructions=instructions)[:2]
+
+
+TODAY_IS = {"text": "2026-03-30"}
+
+
+def test_a_date_that_was_counted_is_written_again_from_a_calendar():
+    wrong, right = calls("free_rooms", day="2026-03-30"), calls("free_rooms", day="2026-04-03")
+    assert rooms("was ist Freitag frei?", wrong, TODAY_IS, right) == (
+        [("free_rooms", "2026-04-03")],
+        [("dates", "handedBack")],
+    )
+
+
+@pytest.mark.parametrize(
+    ("prompt", "day", "asked"),
+    [
+        ("rooms on the 2nd?", "2026-04-02", []),
+        ("rooms on 02.04.?", "2026-04-02", []),
+        ("rooms at Christmas?", "2026-12-25", [TODAY_IS]),
+        ("rooms tomorrow?", "2026-03-31", [{"text": "I cannot say"}]),
+        ("rooms tomorrow?", "2026-13-45", []),
+    ],
+)
+def test_other_dates_pass(prompt, day, asked):
+    assert rooms(prompt, calls("free_rooms", day=day), *asked) == ([("free_rooms", day)], [])
+
+
+def test_without_a_stated_date_the_calendar_follows_the_clock():
+    call = calls("free_rooms", day=str(date.today()))
+    (reason,) = reasons("rooms tomorrow?", [free_rooms], ["dates"], call, call, DONE)
+    tomorrow = date.today() + timedelta(1)
+    assert f"Tomorrow: {tomorrow:%A} {tomorrow}." in reason
+
+
+@pytest.mark.parametrize(("insists", "count"), [(True, 2), (False, 1)])
+def test_the_first_repeat_runs_only_if_the_model_insists(insists, count):
+    look = calls("temperature")
+    ran, done, _ = turn("?", [temperature], ["first-repeat"], *[look] * (2 + insists), DONE)
+    assert (ran, done) == ([("temperature",)] * count, [("first-repeat", "handedBack")])

@@ -28,7 +28,7 @@ class Smith(ScriptedModel):
 
     def __init__(self, deed, script):
         super().__init__(script)
-        self.info = replace(self.info, guards=("unasked", "unfinished"))
+        self.info = replace(self.info, guards=("agreement",))
         self._answers = {"get_price": "Reads", "sell": "Changes", "Character": deed}
 
     async def step(self, step):

@@ -58,7 +58,7 @@ class TurnLoop:
 
     `on_progress` hears of every sign of life from the model, also those that make no event.
     `on_open_call` is shown an external call while it is written; see `EarlyCall`.
-    `guard_variants` judge in place of the guards that they are named for, where those are on.
+    `own_guards` are those that only the caller can make. They too judge only where they are on.
     """
 
     def __init__(
@@ -71,9 +71,9 @@ class TurnLoop:
         schema: Schema[Any] | None,
         on_progress: Callable[[], None] = lambda: None,
         on_open_call: Callable[[ToolCall], None] | None = None,
-        guard_variants: Mapping[GuardName, Guard] | None = None,
+        own_guards: Mapping[GuardName, Guard] | None = None,
     ) -> None:
-        self._guard_variants = guard_variants or {}
+        self._own_guards = own_guards or {}
         self._on_open_call = on_open_call
         self._on_progress = on_progress
         self._model = model
@@ -216,7 +216,7 @@ class TurnLoop:
             allows_several=options.parallel_tool_calls,
             questions=Questions(Asides(self._model, self._spend, self._on_progress)),
         )
-        return await judge(proposal, self._guards, self._guard_variants)
+        return await judge(proposal, self._guards, self._own_guards)
 
     def _spend(self, usage: Usage) -> None:
         self._turn.usage += usage

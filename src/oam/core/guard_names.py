@@ -3,7 +3,15 @@
 from typing import Literal, get_args
 
 GuardName = Literal[
-    "repeats", "unknown-ids", "conditions", "unasked", "unfinished", "unstated-options"
+    "repeats",
+    "first-repeat",
+    "dates",
+    "unknown-ids",
+    "conditions",
+    "unasked",
+    "unfinished",
+    "unstated-options",
+    "agreement",
 ]
 GUARD_NAMES: tuple[GuardName, ...] = get_args(GuardName)
 DEFAULT_GUARDS: tuple[GuardName, ...] = ("repeats",)

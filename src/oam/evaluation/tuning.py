@@ -91,7 +91,9 @@ class Tuner:
 
     async def _fitted(self, listing: Listing) -> _Trial:
         name, prompt = self._model.info.name, prompt_digest(self._model.format)
-        profile = Profile(model=name, prompt=prompt, listing=listing, guards=DEFAULT_GUARDS)
+        # Cases have no characters, so they cannot show what `agreement` does.
+        guards = (*DEFAULT_GUARDS, *(g for g in self._model.profile.guards if g == "agreement"))
+        profile = Profile(model=name, prompt=prompt, listing=listing, guards=guards)
         self._model.use(profile)
         found = fits(await samples_of(self._model, self._progress(self._cases, listing)))
         for situation, fit in found.items():

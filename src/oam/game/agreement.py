@@ -1,4 +1,4 @@
-"""The guards `unasked` and `unfinished` as a character needs them.
+"""The guard `agreement`: a character does what the player agrees to, and nothing else.
 
 A player agrees in reply to an offer, turns things down and haggles, so each line is read
 together with the character's last one, in every turn.
@@ -7,9 +7,8 @@ together with the character's last one, in every turn.
 from collections.abc import Collection
 
 from oam.agent.guards.asides import Question
-from oam.agent.guards.proposal import Guard, Proposal, Verdict
+from oam.agent.guards.proposal import Proposal, Verdict
 from oam.agent.guards.suggestions import actions, either_of, lookups
-from oam.core.guard_names import GuardName
 from oam.core.transcript import Answer, results_so_far
 from oam.families.step import Step
 from oam.game.world import shortened
@@ -45,14 +44,15 @@ class Agreement:
         self._line = line
         self._unasked_tools = unasked_tools
 
-    @property
-    def guards(self) -> dict[GuardName, Guard]:
-        return {"unasked": self._unasked, "unfinished": self._unfinished}
-
-    async def _unasked(self, proposal: Proposal) -> Verdict | None:
-        step = proposal.step
-        if not _has_a_choice(step):
+    async def judge(self, proposal: Proposal) -> Verdict | None:
+        if not _has_a_choice(proposal.step):
             return None
+        if proposal.calls:
+            return await self._on_calls(proposal)
+        return await self._on_words(proposal)
+
+    async def _on_calls(self, proposal: Proposal) -> Verdict | None:
+        step = proposal.step
         calls = [call for call in await proposal.actions() if call.name not in self._unasked_tools]
         if not calls or await self._odds(proposal, "Order") > 0:
             return None
@@ -63,9 +63,9 @@ class Agreement:
             return verdict
         return Verdict("putOff", reason, put_off=tuple(calls))
 
-    async def _unfinished(self, proposal: Proposal) -> Verdict | None:
+    async def _on_words(self, proposal: Proposal) -> Verdict | None:
         step = proposal.step
-        if proposal.calls or step.objections or not _has_a_choice(step):
+        if step.objections:
             return None
         if verdict := await self._carry_it_out(proposal):
             return verdict

@@ -302,7 +302,7 @@ class NPC:
             self.history,
             turn,
             schema,
-            guard_variants=agreement.guards,
+            own_guards={"agreement": agreement.judge},
         )
         async with aclosing(loop.run({})) as events:
             async for event in events:

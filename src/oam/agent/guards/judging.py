@@ -6,8 +6,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from oam.agent.guards.conditions import conditions
+from oam.agent.guards.dates import dates
 from oam.agent.guards.proposal import Guard, Proposal, Verdict
-from oam.agent.guards.repeats import repeats
+from oam.agent.guards.repeats import first_repeat, repeats
 from oam.agent.guards.unasked import unasked
 from oam.agent.guards.unfinished import unfinished
 from oam.agent.guards.unknown_ids import unknown_ids
@@ -21,9 +22,11 @@ _GUARDS: dict[GuardName, Guard] = {
     "unasked": unasked,
     "unknown-ids": unknown_ids,
     "conditions": conditions,
+    "dates": dates,
     "unfinished": unfinished,
     "unstated-options": unstated_options,
     "repeats": repeats,
+    "first-repeat": first_repeat,
 }
 """In the order in which they judge."""
 
@@ -37,12 +40,12 @@ class Judgement(NamedTuple):
 
 
 async def judge(
-    proposal: Proposal, names: Sequence[GuardName], variants: Mapping[GuardName, Guard]
+    proposal: Proposal, names: Sequence[GuardName], own_guards: Mapping[GuardName, Guard]
 ) -> Judgement:
     """Each guard hands a step back once at most: what the model writes then, it means."""
     have_objected = {objection.guard for objection in proposal.step.objections}
     guards: list[tuple[str, Guard]] = [("one-call", _one_call)]
-    guards += [(name, guard) for name, guard in {**_GUARDS, **variants}.items() if name in names]
+    guards += [(name, guard) for name, guard in {**own_guards, **_GUARDS}.items() if name in names]
     done: tuple[Intervention, ...] = ()
     for name, guard in guards:
         verdict = await guard(proposal)
