@@ -35,15 +35,16 @@ async def dates(proposal: Proposal) -> Verdict | None:
     today = await _today(step, proposal.questions.asides)
     if today is None or all(abs(day - today) > _NEAR for day in counted):
         return None
-    return Verdict("handedBack", _calendar(today), advice="call")
+    names = " and ".join(dict.fromkeys(call.name for call in proposal.calls))
+    reason = f"{_calendar(today)} Call {names} with the right date."
+    return Verdict("handedBack", reason, advice="call")
 
 
 def _calendar(today: date) -> str:
     days = (today + timedelta(count) for count in range(-1, _NEAR.days + 1))
     yesterday, present, tomorrow, *later = (f"{_WEEKDAYS[day.weekday()]} {day}" for day in days)
     return (
-        f"Take the date from this calendar. Yesterday: {yesterday}. Today: {present}."
-        f" Tomorrow: {tomorrow}. Then: {', '.join(later)}."
+        f"Yesterday: {yesterday}. Today: {present}. Tomorrow: {tomorrow}. Then: {', '.join(later)}."
     )
 
 
