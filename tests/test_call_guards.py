@@ -302,10 +302,3 @@ def test_without_a_stated_date_the_calendar_follows_the_clock():
     (reason,) = reasons("rooms tomorrow?", [free_rooms], ["dates"], call, call, DONE)
     tomorrow = date.today() + timedelta(1)
     assert f"Tomorrow: {tomorrow:%A} {tomorrow}." in reason
-
-
-@pytest.mark.parametrize(("insists", "count"), [(True, 2), (False, 1)])
-def test_the_first_repeat_runs_only_if_the_model_insists(insists, count):
-    look = calls("temperature")
-    ran, done, _ = turn("?", [temperature], ["first-repeat"], *[look] * (2 + insists), DONE)
-    assert (ran, done) == ([("temperature",)] * count, [("first-repeat", "handedBack")])

@@ -4,7 +4,6 @@ from typing import Literal, get_args
 
 GuardName = Literal[
     "repeats",
-    "first-repeat",
     "dates",
     "unknown-ids",
     "conditions",

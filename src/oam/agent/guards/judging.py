@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from oam.agent.guards.conditions import conditions
 from oam.agent.guards.dates import dates
 from oam.agent.guards.proposal import Guard, Proposal, Verdict
-from oam.agent.guards.repeats import first_repeat, repeats
+from oam.agent.guards.repeats import repeats
 from oam.agent.guards.unasked import unasked
 from oam.agent.guards.unfinished import unfinished
 from oam.agent.guards.unknown_ids import unknown_ids
@@ -26,7 +26,6 @@ _GUARDS: dict[GuardName, Guard] = {
     "unfinished": unfinished,
     "unstated-options": unstated_options,
     "repeats": repeats,
-    "first-repeat": first_repeat,
 }
 """In the order in which they judge."""
 

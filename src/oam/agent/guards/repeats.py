@@ -20,15 +20,6 @@ async def repeats(proposal: Proposal) -> Verdict | None:
     return None
 
 
-async def first_repeat(proposal: Proposal) -> Verdict | None:
-    """A profile's push to go on calling may bring the same calls again. This asks without it."""
-    if proposal.step.mode != "allowed" or not proposal.calls or _equal_rounds(proposal) != 1:
-        return None
-    names = ", ".join(dict.fromkeys(call.name for call in proposal.calls))
-    reason = f"{names} has just run. Call it again only if the request needs that, or else answer."
-    return Verdict("handedBack", reason)
-
-
 def _equal_rounds(proposal: Proposal) -> int:
     """How many of the latest rounds made just these calls, and all got the same results."""
     entries = proposal.step.entries
