@@ -275,7 +275,7 @@ def rooms(prompt, *script, instructions="Today is Monday, 30 March 2026."):
 TODAY_IS = {"text": "2026-03-30"}
 
 
-def test_a_date_that_was_counted_is_written_again_from_a_calendar():
+def test_todays_date_for_another_day_is_written_again_from_a_calendar():
     wrong, right = calls("free_rooms", day="2026-03-30"), calls("free_rooms", day="2026-04-03")
     assert rooms("was ist Freitag frei?", wrong, TODAY_IS, right) == (
         [("free_rooms", "2026-04-03")],
@@ -288,6 +288,7 @@ def test_a_date_that_was_counted_is_written_again_from_a_calendar():
     [
         ("rooms on the 2nd?", "2026-04-02", []),
         ("rooms on 02.04.?", "2026-04-02", []),
+        ("rooms on Friday?", "2026-04-03", [TODAY_IS]),
         ("rooms at Christmas?", "2026-12-25", [TODAY_IS]),
         ("rooms tomorrow?", "2026-03-31", [{"text": "I cannot say"}]),
         ("rooms tomorrow?", "2026-13-45", []),

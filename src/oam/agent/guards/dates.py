@@ -1,4 +1,7 @@
-"""Against a wrong date for "tomorrow" or "on Friday": a small model cannot count days."""
+"""Against today's date for "tomorrow" or "on Friday": a small model seldom counts days.
+
+Where it has written another date, it has counted, and a second try spoils as much as it mends.
+"""
 
 import re
 from contextlib import suppress
@@ -12,8 +15,7 @@ from oam.families.step import Step
 
 _ISO_DATE = re.compile(r"(?<!\d)\d{4}-\d\d-\d\d(?!\d)")
 _YEAR = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)")
-_NEAR = timedelta(weeks=1)
-"""The calendar reaches so far, and is no help with a date beyond it."""
+_DAYS_AHEAD = 7
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 _STATED_TODAY = Question(
@@ -29,11 +31,11 @@ _STATED_TODAY = Question(
 async def dates(proposal: Proposal) -> Verdict | None:
     step = proposal.step
     written = _dates_in(spaced([call.arguments for call in proposal.calls]))
-    counted = [day for day in written if not _is_given(day, step)]
-    if not counted:
+    unstated = [day for day in written if not _is_given(day, step)]
+    if not unstated:
         return None
     today = await _today(step, proposal.questions.asides)
-    if today is None or all(abs(day - today) > _NEAR for day in counted):
+    if today is None or today not in unstated:
         return None
     names = " and ".join(dict.fromkeys(call.name for call in proposal.calls))
     reason = f"{_calendar(today)} Call {names} with the right date."
@@ -41,7 +43,7 @@ async def dates(proposal: Proposal) -> Verdict | None:
 
 
 def _calendar(today: date) -> str:
-    days = (today + timedelta(count) for count in range(-1, _NEAR.days + 1))
+    days = (today + timedelta(count) for count in range(-1, _DAYS_AHEAD + 1))
     yesterday, present, tomorrow, *later = (f"{_WEEKDAYS[day.weekday()]} {day}" for day in days)
     return (
         f"Yesterday: {yesterday}. Today: {present}. Tomorrow: {tomorrow}. Then: {', '.join(later)}."
