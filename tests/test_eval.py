@@ -143,7 +143,7 @@ def test_a_fact_is_a_whole_number_in_an_answer_without_markup():
 
 
 def test_our_own_cases_load():
-    assert len(load_cases(str(Path(__file__).parents[1] / "benchmarks/turns.jsonl"))) == 128
+    assert len(load_cases(str(Path(__file__).parents[1] / "benchmarks/turns.jsonl"))) == 224
 
 
 def test_a_decimal_fact_may_gain_zeros():
