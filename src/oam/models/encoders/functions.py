@@ -1,5 +1,8 @@
 """`embed` and `rerank`, on models that load at their first use and then stay loaded."""
 
+# `inspect.signature` must work on these public functions, whose types are imported lazily.
+from __future__ import annotations
+
 import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
