@@ -142,6 +142,9 @@ def test_a_schema_binds_the_answer_and_bad_json_is_named_until_it_is_changed(vis
     page.locator("#schema").fill("{")
     say(page, "Hi")
     expect(page.get_by_role("alert")).to_contain_text("schema box")
+    page.locator("#schema").fill('{"type": "object", "not": {"type": "}"}, "type": "array"}')
+    press(page, "Send")
+    expect(page.get_by_role("alert")).to_contain_text('the key "type" stands twice')
     page.locator("#schema").fill('{"type": "object", "maxProperties": 9007199254740993}')
     expect(page.get_by_role("alert")).to_have_count(0)
     with page.expect_request("**/completions") as sent:

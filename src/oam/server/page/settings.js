@@ -13,10 +13,26 @@ function keepingDigits(key, value, context) {
   return isRounded ? JSON.rawJSON(context.source) : value;
 }
 
+// `text` is valid JSON. Of two values for one key, JSON.parse keeps only the last.
+function refuseRepeatedKeys(text) {
+  const openObjects = [];
+  for (const [token, string, colon] of text.matchAll(/("(?:[^"\\]|\\.)*")(\s*:)?|[{}]/g)) {
+    if (token === "{") openObjects.push(new Set());
+    if (token === "}") openObjects.pop();
+    if (!colon) continue;
+    const [keys, key] = [openObjects.at(-1), JSON.parse(string)];
+    if (keys.has(key)) throw new SyntaxError(`the key ${string} stands twice in one object`);
+    keys.add(key);
+  }
+}
+
 // Undefined if the box is empty.
 function jsonIn(id) {
   const text = $(id).value;
-  return text.trim() ? JSON.parse(text, keepingDigits) : undefined;
+  if (!text.trim()) return undefined;
+  const value = JSON.parse(text, keepingDigits);
+  refuseRepeatedKeys(text);
+  return value;
 }
 
 // Says under the box what is wrong with it.
