@@ -4,6 +4,7 @@ import asyncio
 import datetime
 import enum
 import functools
+import inspect
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -11,6 +12,7 @@ import pydantic
 import pytest
 from support.command import calls
 
+import oam
 from oam import Agent, Completed, OamError, Partial, ScriptedModel, function_tool
 
 
@@ -158,3 +160,10 @@ def test_bad_options_are_named():
         Agent(model=ScriptedModel([]), max_tokens=0)
     with pytest.raises(TypeError, match="max_token"):
         Agent(model=ScriptedModel([]), max_token=5)
+
+
+def test_editors_can_read_the_signature_of_every_public_function():
+    functions = [*filter(inspect.isfunction, (getattr(oam, name) for name in oam.__all__))]
+    assert {oam.embed, oam.rerank, oam.open_model} <= {*functions}
+    for function in functions:
+        assert inspect.signature(function).return_annotation is not inspect.Signature.empty

@@ -7,6 +7,7 @@ from support.command import tool
 from support.downloads import llama_cpp_file
 from support.fake_engine import (
     SMOLLM2_TEMPLATE,
+    intending,
     model_that_replies,
     model_that_writes,
     tagged,
@@ -254,3 +255,35 @@ def test_tools_past_the_window_are_shown_by_name_and_stay_callable():
     assert "register_79" in step.step.tools_shown_by_name
     assert "forecast" not in step.step.tools_shown_by_name
     assert len(step.step.enabled_tools) == 81
+
+
+def giving_way(words, call):
+    """A model that is set on its call until it has read a guard's reason."""
+    set_on_it, told = intending(words, call, f"Sure: {TAGGED}"), intending(words, "Which gate?")
+
+    def logits(tokens, width):
+        is_told = b"Call no tool" in b"".join(words.pieces[token] for token in tokens)
+        return (told if is_told else set_on_it)(tokens, width)
+
+    return logits
+
+
+def outcome_under_a_readout(call, log_odds, guards):
+    bias = CallBias(readout=Readout([], [], [log_odds, 0, 0, 0, 0]))
+    profile = Profile(listing="signatures", biases={"first": bias}, guards=guards)
+    with model_that_writes(call, profile=profile, wishes=giving_way) as model:
+        return Agent(tools=[gate], model=model).respond_sync("Go", temperature=0, max_tool_rounds=1)
+
+
+@pytest.mark.parametrize("call", [TAGGED, CALL])
+@pytest.mark.parametrize("log_odds", [-4, 0.5])
+def test_a_call_that_the_readout_doubts_is_handed_back_however_it_is_written(call, log_odds):
+    assert outcome_under_a_readout(call, log_odds, guards=()).tool_calls
+    guarded = outcome_under_a_readout(call, log_odds, guards=("doubted",))
+    assert (guarded.text, guarded.tool_calls) == ("Which gate?", ())
+    assert [done.guard for done in guarded.steps[0].interventions] == ["doubted"]
+
+
+def test_a_call_that_the_readout_favours_is_not_doubted():
+    outcome = outcome_under_a_readout(TAGGED, 2, guards=("doubted",))
+    assert (len(outcome.tool_calls), outcome.steps[0].interventions) == (1, ())

@@ -178,7 +178,7 @@ class TurnLoop:
                     self._on_progress()
                     end = item if isinstance(item, StepEnd) else StepEnd(usage=item.usage)
                     if isinstance(item, Delta) and item.text and judgement is None:
-                        judgement = await self._judge(step, ())
+                        judgement = await self._judge(step, (), is_doubted=item.is_doubted)
                         if judgement.objection:
                             break
                     if isinstance(item, Delta) and not item.open_call:
@@ -193,7 +193,10 @@ class TurnLoop:
                         break
         finally:  # an attempt that is discarded has used its tokens too
             self._spend(end.usage)
-        if calls := tuple(call for call in end.calls if call.name != RESPOND_DIRECTLY):
+        calls = tuple(call for call in end.calls if call.name != RESPOND_DIRECTLY)
+        if calls and end.is_doubted:  # none of them has been shown early
+            judgement = await self._judge(step, calls, is_doubted=True)
+        elif calls:
             judgement = await early.judged(calls)
         elif end.calls:  # it has chosen to answer in words
             judgement = await self._judge(step, ())
@@ -208,11 +211,14 @@ class TurnLoop:
         chosen = self._turn.options.guards
         return self._model.info.guards if chosen is None else chosen
 
-    async def _judge(self, step: Step, calls: tuple[ToolCall, ...]) -> Judgement:
+    async def _judge(
+        self, step: Step, calls: tuple[ToolCall, ...], *, is_doubted: bool = False
+    ) -> Judgement:
         options = self._turn.options
         proposal = Proposal(
             step=replace(step, entries=[*self._history, *self._turn.entries]),
             calls=calls,
+            is_doubted=is_doubted,
             allows_several=options.parallel_tool_calls,
             questions=Questions(Asides(self._model, self._spend, self._on_progress)),
         )

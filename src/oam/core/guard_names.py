@@ -4,6 +4,7 @@ from typing import Literal, get_args
 
 GuardName = Literal[
     "repeats",
+    "doubted",
     "dates",
     "unknown-ids",
     "conditions",

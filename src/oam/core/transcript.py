@@ -1,13 +1,13 @@
 """A conversation, as a sequence of entries."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, field
 
 from oam.core.calls import ToolCall
 from oam.core.images import Image
-from oam.core.json import JSONObject
+from oam.core.json import JSONObject, spaced
 
 
 def new_id() -> str:
@@ -89,6 +89,15 @@ def rounds_so_far(entries: Sequence[Entry]) -> list[Calls]:
 def results_so_far(entries: Sequence[Entry]) -> list[Output]:
     """In the current turn."""
     return [entry for entry in current_turn(entries) if isinstance(entry, Output)]
+
+
+def texts_of(entries: Sequence[Entry]) -> Iterator[str]:
+    """All that the model reads of them. Of calls, that is their arguments."""
+    for entry in entries:
+        if isinstance(entry, Calls):
+            yield from (spaced(call.arguments) for call in entry.calls)
+        elif not isinstance(entry, Foreign):
+            yield entry.text
 
 
 def request_text(entries: Sequence[Entry]) -> str:

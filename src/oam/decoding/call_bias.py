@@ -7,7 +7,6 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from oam.core.transcript import Answer, Calls, current_turn, results_so_far, rounds_so_far
-from oam.engine.request import LogitBias
 from oam.engine.runner import Logits
 from oam.engine.sampler import log_probabilities
 from oam.families.step import Advice, Step
@@ -24,6 +23,11 @@ Words can be taken back, so the push to them is the stronger.
 """
 _EXPLICIT_NATS = 3
 """Under `explicit`, a lookup too many is better than an invented answer."""
+_ODDS_FOR_A_CALL: dict[Situation, float] = {"first": 1, "afterResults": 0}
+"""The log-odds that a readout must reach. A request that it is unsure of often lacks a value, which
+a call would make up and words can ask for."""
+_CLOSE_NATS = 1
+"""A model whose call is this close behind its first word tends to announce one in that sentence."""
 _SHARPNESS = 2
 """A readout's log-odds, in nats of margin: a sampled first token should seldom overrule it."""
 
@@ -82,31 +86,36 @@ def cues(step: Step) -> list[float]:
     ]
 
 
-def first_token_bias(
-    step: Step, biases: Mapping[Situation, CallBias], openers: Openers
-) -> LogitBias | None:
-    """None where the step leaves no choice."""
-    if step.mode != "allowed" and not step.may_decline:
-        return None
-    if step.objections:
-        bias = CallBias(_ADVICE_NATS[step.objections[-1].advice])
-    else:
-        bias = biases.get(situation_of(step), CallBias())
-    explicit = _EXPLICIT_NATS if step.may_decline else 0
-    chooses_against_prose = step.may_decline or not step.schema
-    readout = bias.readout if chooses_against_prose else None
+class FirstTokenBias:
+    """For one step. Once it has been applied, it tells what the readout thought of a call."""
 
-    def apply(logits: Logits) -> None:
-        likeliest = max(openers.usual, key=lambda token: logits[token])
-        wanted_to_call = logits[likeliest] == logits.max()
-        if readout is None:
-            logits[openers.usual] += bias.nats + explicit
+    def __init__(self, step: Step, biases: Mapping[Situation, CallBias], openers: Openers) -> None:
+        self.spoke_against_a_call = False
+        self.overruled_a_call = False
+        self._step = step
+        self._openers = openers
+        self._chooses_against_prose = step.may_decline or not step.schema
+        if step.objections:
+            self._bias = CallBias(_ADVICE_NATS[step.objections[-1].advice])
         else:
-            margin = _SHARPNESS * readout.log_odds(floored_logprobs(logits), cues(step))
-            logits[openers.usual] = -np.inf
-            logits[likeliest] = logits.max() + margin + explicit
-        is_overruled = wanted_to_call and logits[likeliest] < logits.max()
-        if is_overruled and chooses_against_prose:  # it would write the same call as bare JSON
-            logits[openers.bare] = -np.inf
+            self._bias = biases.get(situation_of(step), CallBias())
 
-    return apply
+    def __call__(self, logits: Logits) -> None:
+        step, openers = self._step, self._openers
+        explicit = _EXPLICIT_NATS if step.may_decline else 0
+        readout = self._bias.readout if self._chooses_against_prose else None
+        likeliest = max(openers.usual, key=lambda token: logits[token])
+        lag = float(logits.max() - logits[likeliest])
+        if readout is None:
+            logits[openers.usual] += self._bias.nats + explicit
+        else:
+            log_odds = readout.log_odds(floored_logprobs(logits), cues(step))
+            margin = _SHARPNESS * (log_odds - _ODDS_FOR_A_CALL[situation_of(step)]) + explicit
+            logits[openers.usual] = -np.inf
+            logits[likeliest] = logits.max() + margin
+            self.spoke_against_a_call = margin < 0
+            self.overruled_a_call = margin < 0 and lag < _CLOSE_NATS
+        is_overruled = lag == 0 and logits[likeliest] < logits.max()
+        is_told_to_answer = bool(step.objections) and step.objections[-1].advice == "answer"
+        if (is_overruled or is_told_to_answer) and self._chooses_against_prose:
+            logits[openers.bare] = -np.inf  # it would write the same call as bare JSON

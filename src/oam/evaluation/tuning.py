@@ -23,6 +23,8 @@ from oam.server.errors import ApiError
 
 _MAX_TRIAL_CASES = 96
 """Every case serves to fit the biases, which takes one token. So many are also run whole."""
+_FOR_CHARACTERS: GuardName = "agreement"
+"""Cases have no characters, so they cannot show what this guard does."""
 
 
 class Progress(Protocol):
@@ -75,7 +77,7 @@ class Tuner:
         best = max(trials, key=lambda trial: trial.score.merit)
         self._model.use(best.profile)
         for name in GUARD_NAMES:
-            if name not in best.profile.guards:
+            if name not in best.profile.guards and name != _FOR_CHARACTERS:
                 guards: tuple[GuardName, ...] = (*best.profile.guards, name)
                 guarded = replace(best.profile, guards=guards)
                 trial = await self._trial(guarded, f"with the guard {name}", best.model)
@@ -91,8 +93,8 @@ class Tuner:
 
     async def _fitted(self, listing: Listing) -> _Trial:
         name, prompt = self._model.info.name, prompt_digest(self._model.format)
-        # Cases have no characters, so they cannot show what `agreement` does.
-        guards = (*DEFAULT_GUARDS, *(g for g in self._model.profile.guards if g == "agreement"))
+        kept = [guard for guard in self._model.profile.guards if guard == _FOR_CHARACTERS]
+        guards = (*DEFAULT_GUARDS, *kept)
         profile = Profile(model=name, prompt=prompt, listing=listing, guards=guards)
         self._model.use(profile)
         found = fits(await samples_of(self._model, self._progress(self._cases, listing)))

@@ -69,6 +69,8 @@ class Delta(Struct, frozen=True):
     thought: str = ""
     open_call: ToolCall | None = None
     """The round's first call so far. Its last argument is a long text that has not ended."""
+    is_doubted: bool = False
+    """The model was about to call, and speaks since its profile's readout overruled that."""
 
 
 class StepEnd(Struct, frozen=True):
@@ -78,6 +80,8 @@ class StepEnd(Struct, frozen=True):
     """What the token limit fell inside."""
     is_endless: bool = False
     """It was cut off before any limit, because it only went on repeating itself."""
+    is_doubted: bool = False
+    """It has made its calls although its profile's readout spoke against any."""
 
 
 class Model(Protocol):

@@ -10,7 +10,7 @@ from datetime import date, timedelta
 from oam.agent.guards.asides import Asides, Question
 from oam.agent.guards.proposal import Proposal, Verdict
 from oam.core.json import spaced
-from oam.core.transcript import Answer, Calls, Output, Prompt, request_text
+from oam.core.transcript import Prompt, request_text, texts_of
 from oam.families.step import Step
 
 _ISO_DATE = re.compile(r"(?<!\d)\d{4}-\d\d-\d\d(?!\d)")
@@ -62,11 +62,7 @@ def _is_given(day: date, step: Step) -> bool:
     """The request holds its number, or the conversation all of it."""
     if re.search(rf"(?<![\d:])0?{day.day}(?![\d:])", request_text(step.entries)):
         return True
-    texts = [entry.text for entry in step.entries if isinstance(entry, Prompt | Answer | Output)]
-    for entry in step.entries:
-        if isinstance(entry, Calls):
-            texts += (spaced(call.arguments) for call in entry.calls)
-    return any(day.isoformat() in text for text in texts)
+    return any(day.isoformat() in text for text in texts_of(step.entries))
 
 
 async def _today(step: Step, asides: Asides) -> date | None:

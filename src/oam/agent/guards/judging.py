@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from oam.agent.guards.conditions import conditions
 from oam.agent.guards.dates import dates
+from oam.agent.guards.doubted import doubted
 from oam.agent.guards.proposal import Guard, Proposal, Verdict
 from oam.agent.guards.repeats import repeats
 from oam.agent.guards.unasked import unasked
@@ -19,6 +20,7 @@ from oam.core.guard_names import GuardName
 from oam.families.step import Objection
 
 _GUARDS: dict[GuardName, Guard] = {
+    "doubted": doubted,
     "unasked": unasked,
     "unknown-ids": unknown_ids,
     "conditions": conditions,

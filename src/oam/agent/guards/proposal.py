@@ -16,6 +16,8 @@ class Proposal(Struct, frozen=True, kw_only=True):
     """With all of the conversation, also what the window has no room for."""
     calls: tuple[ToolCall, ...]
     """Empty if the model has begun to answer in words. Nothing of that has been sent yet."""
+    is_doubted: bool
+    """The model has called or wanted to, against its profile's readout."""
     allows_several: bool
     questions: Questions
 

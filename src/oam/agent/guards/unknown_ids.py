@@ -9,7 +9,7 @@ from oam.agent.guards.proposal import Proposal, Verdict
 from oam.agent.guards.suggestions import either_of, lookups
 from oam.core.calls import ToolCall
 from oam.core.json import JSONObject, spaced
-from oam.core.transcript import Answer, Calls, Output, Prompt, results_so_far
+from oam.core.transcript import Calls, Output, results_so_far, texts_of
 from oam.core.words import stems, words
 from oam.families.signatures import signatures
 from oam.families.step import Step
@@ -110,18 +110,14 @@ def _stands_in(texts: Iterable[str], value: str) -> bool:
 
 def _all_texts(step: Step) -> Iterator[str]:
     """All that the model has read."""
-    yield from (entry.text for entry in step.entries if isinstance(entry, Prompt | Answer))
-    yield from _program_texts(step)
+    yield from texts_of(step.entries)
+    yield step.instructions
     yield signatures(step.tools)
 
 
 def _program_texts(step: Step) -> Iterator[str]:
     """Those in which an id is surely one: calls that ran, results and instructions."""
-    for entry in reversed(step.entries):
-        if isinstance(entry, Calls):
-            yield spaced([call.arguments for call in entry.calls])
-        elif isinstance(entry, Output):
-            yield entry.text
+    yield from texts_of([entry for entry in step.entries if isinstance(entry, Calls | Output)])
     yield step.instructions
 
 

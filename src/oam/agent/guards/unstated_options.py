@@ -3,7 +3,7 @@
 from oam.agent.guards.proposal import Proposal, Verdict
 from oam.core.calls import ToolCall
 from oam.core.json import JSON, JSONObject, spaced
-from oam.core.transcript import Calls, Foreign, request_text
+from oam.core.transcript import request_text, texts_of
 from oam.core.words import stems
 from oam.families.step import Step
 
@@ -45,10 +45,4 @@ def _is_default(value: JSON, node: JSONObject) -> bool:
 def _was_said(option: str, value: JSON, step: Step) -> bool:
     """A switch is said by its name."""
     wanted = stems(option) if isinstance(value, bool) else stems(spaced(value))
-    texts = [step.instructions]
-    for entry in step.entries:
-        if isinstance(entry, Calls):
-            texts += (spaced(call.arguments) for call in entry.calls)
-        elif not isinstance(entry, Foreign):
-            texts.append(entry.text)
-    return any(wanted <= stems(text) for text in texts)
+    return any(wanted <= stems(text) for text in (step.instructions, *texts_of(step.entries)))

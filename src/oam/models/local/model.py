@@ -14,7 +14,7 @@ from oam.core.json import JSONObject
 from oam.core.notices import tell_once
 from oam.decoding.branches import CALLS, DECLINED, PROSE, UNKNOWN_TOOL
 from oam.engine.engine import Engine
-from oam.engine.request import Finish, Request
+from oam.engine.request import Finish, LogitBias, Request
 from oam.engine.runner import Logits
 from oam.engine.vocabulary import Vocabulary
 from oam.families.format import Format
@@ -91,7 +91,8 @@ class LocalModel:
                 f"{self.info.name}: its chat template shows no call syntax that oam can learn, so"
                 " calls are asked for in oam's own wording. `oam eval --tune` measures how well."
             )
-        request = await self._first_request(step)
+        bias = self._requests.bias(step)
+        request = await self._first_request(step, bias)
         prompt, spent = request.prompt, Usage(len(request.prompt))
         if (thinking := self.format.thinking) and self.format.thought_budget(step):
             thought = ThoughtReader(thinking, self._vocabulary, len(request.prompt))
@@ -107,6 +108,8 @@ class LocalModel:
                 async for item in items:
                     if isinstance(item, Finish):
                         finish = item
+                    elif bias and bias.spoke_against_a_call:  # such a call is not shown early
+                        yield replace(output.add(item), is_doubted=bias.overruled_a_call)
                     elif item.branch == CALLS and step.reports_open_call:
                         so_far = open_call.add(self._bytes(item.tokens))
                         yield replace(output.add(item), open_call=so_far)
@@ -129,14 +132,14 @@ class LocalModel:
             self._last = step, [*request.prompt, *finish.tokens]
         if finish.branch == PROSE:
             yield output.flush()
-        yield self._end(step, finish, output)
+        end = self._end(step, finish, output)
+        yield replace(end, is_doubted=bool(end.calls and bias and bias.spoke_against_a_call))
 
     async def first_logits(self, step: Step) -> tuple[Logits, list[int]]:
         """The first token's logits without any bias, and the tokens that open a call."""
         seen: list[Logits] = []
-        request = await self._first_request(step)
-        request = replace(request, max_tokens=1, first_token_bias=seen.append)
-        async for _ in self._engine.generate(request):
+        request = await self._first_request(step, seen.append)
+        async for _ in self._engine.generate(replace(request, max_tokens=1)):
             pass
         return seen[0], self._requests.call_openers.usual
 
@@ -160,11 +163,11 @@ class LocalModel:
             raise OamError("model_unavailable", "the model has been closed")
         return self._measured.take(step) or await asyncio.to_thread(self._encoder.encode, step)
 
-    async def _first_request(self, step: Step) -> Request:
+    async def _first_request(self, step: Step, bias: LogitBias | None) -> Request:
         prompt = await self._input(step)
         if prompt.size >= self.info.context_size:
             raise await overflow_error(self, step)
-        return await asyncio.to_thread(self._requests.first, step, prompt)
+        return await asyncio.to_thread(self._requests.first, step, prompt, bias)
 
     async def _think(
         self, step: Step, first: Request, thinking: Thinking, thought: ThoughtReader

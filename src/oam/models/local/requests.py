@@ -8,8 +8,8 @@ from oam.core.errors import OamError
 from oam.core.events import Usage
 from oam.core.sampling import GREEDY, Sampling
 from oam.decoding.branches import Branches
-from oam.decoding.call_bias import CallBias, Situation, first_token_bias
-from oam.engine.request import Request
+from oam.decoding.call_bias import CallBias, FirstTokenBias, Situation
+from oam.engine.request import LogitBias, Request
 from oam.engine.vocabulary import Vocabulary
 from oam.families.format import Format
 from oam.families.step import Step
@@ -39,21 +39,27 @@ class RequestWriter:
         self._envelope_tokens = len(vocabulary.encode_text(envelope.OPENS + envelope.CLOSES))
         self.call_openers = self._branches.openers
 
-    def first(self, step: Step, prompt: Input) -> Request:
+    def bias(self, step: Step) -> FirstTokenBias | None:
+        """None where the step leaves no choice between a call and words."""
+        if step.mode != "allowed" and not step.may_decline:
+            return None
+        # A profile's biases are fitted without a thought, and would overrule what one concludes.
+        biases = {} if self._format.thought_budget(step) else self._biases
+        return FirstTokenBias(step, biases, self.call_openers)
+
+    def first(self, step: Step, prompt: Input, bias: LogitBias | None) -> Request:
         """For the reply, as if no thought came before it."""
         self._check_tokens(step.sampling)
         room = self._window - prompt.size
         markup_tokens = self._envelope_tokens if envelope.needs_an_envelope(step) else 0
         json_sampling, prose_sampling = self._samplings(step)
-        # A profile's biases are fitted without a thought, and would overrule what one concludes.
-        biases = {} if self._format.thought_budget(step) else self._biases
         request = Request(
             prompt=prompt.tokens,
             branches=self._branches.at_the_start(envelope.enveloped(step)),
             max_tokens=min((step.max_tokens or room) + markup_tokens, room),
             json_sampling=json_sampling,
             prose_sampling=prose_sampling,
-            first_token_bias=first_token_bias(step, biases, self.call_openers),
+            first_token_bias=bias,
             top_logprobs=step.top_logprobs,
             scores_forced_tokens=step.scores_forced_tokens,
             tiles=prompt.tiles,
