@@ -8,7 +8,7 @@ from support.command import calls, tool
 from support.downloads import llama_cpp_file
 from support.fake_engine import model_that_replies, tagged, vocabulary
 
-from oam import Agent, GuardIntervened, OamError, ScriptedModel, Text
+from oam import Agent, GuardIntervened, OamError, Paused, ScriptedModel, Text
 from oam.agent.guards.asides import Reply
 from oam.core.calls import ToolCall
 from oam.core.events import TokenScore
@@ -118,6 +118,21 @@ def test_a_placeholder_code_or_address_counts_as_made_up(value):
     script = calls("find_order", item=value), READS, READ, DONE
     ran, *_ = turn("Find it", [find_order, temperature], ["unknown-ids"], *script)
     assert ran == [("temperature",)]
+
+
+@pytest.mark.parametrize(
+    ("about", "is_handed_back"),
+    [
+        ({"description": "Order id, such as B-12."}, True),
+        ({"description": "B-12 is the weekly order, and B-13 the monthly."}, False),
+        ({"description": "Order id, B-12 if not given.", "default": "B-12"}, False),
+    ],
+)
+def test_the_example_in_a_description_is_no_known_id(about, is_handed_back):
+    cancel = tool("cancel_order", properties={"order_id": {"type": "string"} | about})
+    script = [calls("cancel_order", order_id="B-12"), READS, DONE]
+    agent = Agent(tools=[find_order, cancel], model=ScriptedModel(script), guards=["unknown-ids"])
+    assert isinstance(agent.respond_sync("Cancel my kettle"), Paused) != is_handed_back
 
 
 def test_a_name_in_place_of_an_id_is_looked_up_before_an_action_only():

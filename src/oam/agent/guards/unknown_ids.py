@@ -72,9 +72,12 @@ async def _doubt(
     is_address = node.get("format") in _ID_FORMATS or _ADDRESS_PATH_OR_CODE.fullmatch(value)
     if not (is_id or is_placeholder or is_address):
         return None
-    if not _stands_in(_all_texts(step), value):
+    if not _stands_in([step.instructions, *texts_of(step.entries)], value):
         finding = f"The {parameter} for {tool.name} is not known yet."
-        return _Doubt(parameter, finding, is_surely_wrong=is_id or is_placeholder)
+        if not _stands_in([signatures(step.tools)], value):
+            return _Doubt(parameter, finding, is_surely_wrong=is_id or is_placeholder)
+        if is_id and _is_an_example(value, node):
+            return _Doubt(parameter, finding, is_surely_wrong=False)
     # People call things by their names. A lookup that fails costs nothing, so it may be tried.
     is_from_a_program = _stands_in(chain([spaced(node)], _program_texts(step)), value)
     may_be_a_name = is_id and not _has_digit(value) and not is_from_a_program
@@ -94,6 +97,14 @@ def _is_placeholder(parameter: str, value: str) -> bool:
     return is_marked and " " not in value and set(words(parameter)) <= set(words(value))
 
 
+def _is_an_example(value: str, node: JSONObject) -> bool:
+    """The only code in its own description. Several would be a list to choose from."""
+    if str(node.get("default")) == value:
+        return False
+    codes = [word for word in node.get("description", "").split() if _has_digit(word)]
+    return len(codes) == 1 and _stands_in(codes, value)
+
+
 def _has_digit(value: str) -> bool:
     return any(character.isdigit() for character in value)
 
@@ -106,13 +117,6 @@ def _stands_in(texts: Iterable[str], value: str) -> bool:
         spelled = re.escape(value)
     pattern = re.compile(rf"(?<![0-9a-z]){spelled}(?![0-9a-z])", re.IGNORECASE)
     return any(pattern.search(text) for text in texts)
-
-
-def _all_texts(step: Step) -> Iterator[str]:
-    """All that the model has read."""
-    yield from texts_of(step.entries)
-    yield step.instructions
-    yield signatures(step.tools)
 
 
 def _program_texts(step: Step) -> Iterator[str]:
