@@ -287,3 +287,15 @@ def test_a_call_that_the_readout_doubts_is_handed_back_however_it_is_written(cal
 def test_a_call_that_the_readout_favours_is_not_doubted():
     outcome = outcome_under_a_readout(TAGGED, 2, guards=("doubted",))
     assert (len(outcome.tool_calls), outcome.steps[0].interventions) == (1, ())
+
+
+@pytest.mark.parametrize("then", ['\n{"gate": "open"}', "\nIt is open.", "\n\nIt is open.", "Done"])
+@pytest.mark.parametrize("call_tokens", [True, False])
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_model_that_goes_on_after_its_calls_is_not_forced_into_another(then, call_tokens, count):
+    round_ = "\n".join([f"<tool_call>\n{CALL}\n</tool_call>"] * count)
+    template = llama_cpp_file("Qwen-Qwen2.5-7B-Instruct.jinja").read_text()
+    wishes = round_ + then, round_ + "\n<tool_call>"
+    with model_that_writes(*wishes, template=template, call_tokens=call_tokens) as model:
+        outcome = Agent(tools=[GATE], model=model).respond_sync("Go", temperature=0)
+    assert made(outcome) == [("gate", {"side": "north"})] * count

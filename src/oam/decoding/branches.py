@@ -127,9 +127,8 @@ class Branches:
         return Branch(UNKNOWN_TOOL, start, ends_when_chosen=True)
 
     def _calls(self, tools: Sequence[Tool], syntaxes: Sequence[CallSyntax], step: Step) -> Branch:
-        return Branch(
-            CALLS, grammar.calls_grammar(tools, syntaxes, step.max_calls, self._vocabulary)
-        )
+        calls = grammar.calls_grammar(tools, syntaxes, step.max_calls, self._vocabulary)
+        return Branch(CALLS, calls, ends_when_left=True)
 
 
 def _bare_starts(tools: Sequence[Tool]) -> list[str]:

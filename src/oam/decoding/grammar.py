@@ -39,10 +39,12 @@ def calls_grammar(
         return rules.add("call", " | ".join(named))
 
     def round_(syntax: CallSyntax) -> str:
-        calls = call(syntax.arguments)
+        calls, closes = call(syntax.arguments), rules.markup(syntax.closes)
         if syntax.separator is not None and max_calls > 1:
             calls += f" ({rules.markup(syntax.separator)} {calls}){{0,{max_calls - 1}}}"
-        return f"{rules.markup(syntax.opens)} {calls} {rules.markup(syntax.closes)}"
+            if syntax.gap:  # a line break alone must not force another call
+                closes = either([closes, rules.markup(syntax.closes + syntax.gap)])
+        return f"{rules.markup(syntax.opens)} {calls} {closes}"
 
     space = '" "? ' if vocabulary.adds_space else ""
     return rules.grammar(space + either([round_(syntax) for syntax in syntaxes]))

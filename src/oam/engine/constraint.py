@@ -102,6 +102,18 @@ class Constraint:
                 shared = shared[: common_length(shared, _expected_by(track))]
         return shared
 
+    def is_left_by(self, token: int) -> bool:
+        """Whether a token that is not allowed ends the output.
+
+        Two line breaks where one may stand do not: they say nothing yet of what is to follow.
+        """
+        if not any(track.branch.ends_when_left for track in self._taking(self._vocabulary.ends[0])):
+            return False
+        piece = self._vocabulary.pieces[token]
+        if not piece.isspace():
+            return True
+        return not self.allows(self._vocabulary.for_grammars.tokenize_bytes(piece[:1])[0])
+
     def is_a_stray_space(self, token: int) -> bool:
         """A space by itself leads to a number. Before a quote, it leaves the model lost."""
         if not self.is_decided or self._vocabulary.pieces[token] != b" ":

@@ -23,6 +23,8 @@ class Branch(Struct, frozen=True):
     is_json: bool = True
     ends_when_chosen: bool = False
     """Only the choice is wanted, not the text."""
+    ends_when_left: bool = False
+    """Where it could end, a model that turns to other text has finished it."""
 
 
 class Request(Struct, frozen=True):

@@ -162,6 +162,8 @@ class Sequence:
         token = sampler.draw(logits)
         if self._constraint.allows(token) and not self._constraint.is_a_stray_space(token):
             return token
+        if self._constraint.is_left_by(token):
+            return self._vocabulary.ends[0]
         # The model wanted something else altogether, such as a number where a string must open.
         # Among the tokens that open one, its ranking is noise: `"?` may well lead.
         if (plain := self._constraint.plainest(token)) is not None:

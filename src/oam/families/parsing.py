@@ -43,6 +43,7 @@ class _RoundReader:
         while syntax.separator is not None and self._take(syntax.separator):
             calls.append(self._call())
         self._expect(syntax.closes)
+        self._cursor.take(syntax.gap)
         if not self._cursor.is_at_end:
             raise ValueError(f"text follows the call at character {self._cursor.at}")
         return calls

@@ -107,6 +107,14 @@ class CallSyntax(Struct, frozen=True, kw_only=True):
         return commonprefix(calls).removesuffix("{").rstrip(" ")  # noqa: RUF071 (no paths)
 
     @property
+    def gap(self) -> str:
+        """The white space between two calls that each open and close by themselves, if any."""
+        between = (self.separator or "").removeprefix(self.closes).removesuffix(self.opens)
+        if between.isspace() and self.separator == self.closes + between + self.opens:
+            return between
+        return ""
+
+    @property
     def name(self) -> str:
         if isinstance(self.arguments, JsonArguments):
             kind = "JSON"
