@@ -60,7 +60,11 @@ def main(bfcl_file, wide_file, name, guards, logits):
     found = fits(samples)
     for situation, fit in found.items():
         click.echo(f"{situation}: {fit}")
-    biases = {situation: fit.bias for situation, fit in found.items()}
+    # A threshold is chosen on whole turns, so it stays.
+    biases = {
+        situation: replace(fit.bias, threshold=profile.biases.get(situation, fit.bias).threshold)
+        for situation, fit in found.items()
+    }
     save_profile(replace(profile, biases=biases), profile_path(model.info.weights_digest, SHIPPED))
 
 

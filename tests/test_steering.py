@@ -269,7 +269,7 @@ def giving_way(words, call):
 
 
 def outcome_under_a_readout(call, log_odds, guards):
-    bias = CallBias(readout=Readout([], [], [log_odds, 0, 0, 0, 0]))
+    bias = CallBias(readout=Readout([], [], [log_odds, 0, 0, 0, 0]), threshold=1)
     profile = Profile(listing="signatures", biases={"first": bias}, guards=guards)
     with model_that_writes(call, profile=profile, wishes=giving_way) as model:
         return Agent(tools=[gate], model=model).respond_sync("Go", temperature=0, max_tool_rounds=1)

@@ -23,9 +23,6 @@ Words can be taken back, so the push to them is the stronger.
 """
 _EXPLICIT_NATS = 3
 """Under `explicit`, a lookup too many is better than an invented answer."""
-_ODDS_FOR_A_CALL: dict[Situation, float] = {"first": 1, "afterResults": 0}
-"""The log-odds that a readout must reach. A request that it is unsure of often lacks a value, which
-a call would make up and words can ask for."""
 _CLOSE_NATS = 1
 """A model whose call is this close behind its first word tends to announce one in that sentence."""
 _SHARPNESS = 2
@@ -64,6 +61,8 @@ class CallBias(Struct, frozen=True, omit_defaults=True):
     """Added to the logit of the token that opens a call."""
     readout: Readout | None = None
     """Takes the place of `nats` where the other choice is prose."""
+    threshold: float = 0
+    """The log-odds that the readout must reach for a call. Words are easier to take back."""
 
 
 def situation_of(step: Step) -> Situation:
@@ -110,7 +109,7 @@ class FirstTokenBias:
             logits[openers.usual] += self._bias.nats + explicit
         else:
             log_odds = readout.log_odds(floored_logprobs(logits), cues(step))
-            margin = _SHARPNESS * (log_odds - _ODDS_FOR_A_CALL[situation_of(step)]) + explicit
+            margin = _SHARPNESS * (log_odds - self._bias.threshold) + explicit
             logits[openers.usual] = -np.inf
             logits[likeliest] = logits.max() + margin
             self.spoke_against_a_call = margin < 0
