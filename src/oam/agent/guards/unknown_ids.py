@@ -72,7 +72,7 @@ async def _doubt(
     is_address = node.get("format") in _ID_FORMATS or _ADDRESS_PATH_OR_CODE.fullmatch(value)
     if not (is_id or is_placeholder or is_address):
         return None
-    if not _stands_in([step.instructions, *texts_of(step.entries)], value):
+    if not _stands_in(chain([step.instructions], texts_of(step.entries)), value):
         finding = f"The {parameter} for {tool.name} is not known yet."
         if not _stands_in([signatures(step.tools)], value):
             return _Doubt(parameter, finding, is_surely_wrong=is_id or is_placeholder)
